@@ -79,7 +79,7 @@ bool listed_suits_hopper(const ListedShape *shape) {
 
 static int64_t weights_bytes(const ListedShape *shape, bool on_hopper) {
     int64_t heads = shape->lookers.heads;
-    int64_t in_f32 = heads * shape->length * WORD;
+    int64_t in_f32 = heads * (shape->length + 1) * WORD; // with a factor for each head
     int64_t in_tiles = round_up(heads, LISTED_TILE) * round_up(shape->length, LISTED_TILE) *
                        dtype_size(DTYPE_BF16);
     switch (shape->kind) {

@@ -47,7 +47,8 @@ struct Keys {
     }
 };
 
-// A row's [heads, length] in the scratch. The backward calls have two such layers.
+// A row's [heads, length] in the scratch, each line followed by a factor. The backward calls have
+// two such layers.
 struct Weights {
     float *data;
     int heads;
@@ -55,7 +56,7 @@ struct Weights {
     int stride;
 
     DEVICE Weights(const List &list, int row, int layer)
-        : heads(list.call.heads), length(list.length), stride(list.call.length) {
+        : heads(list.call.heads), length(list.length), stride(list.call.length + 1) {
         int64_t index = layer * list.call.chunk_rows + row - list.call.first_row;
         data = (float *)list.call.weights + index * heads * stride;
     }
@@ -66,6 +67,10 @@ struct Weights {
 
     DEVICE float &at(int head, int slot) const {
         return data[(int64_t)head * stride + slot];
+    }
+
+    DEVICE float &factor(int head) const {
+        return at(head, stride - 1);
     }
 
     DEVICE Element operator()(int head, int slot) const {
@@ -123,16 +128,18 @@ DEVICE Tile meet_keys(const List &list, Corner corner, Heads heads) {
 }
 
 // result[heads, size] = the first layer of weights · the listed rows of `table`.
+template <bool HAS_FACTORS>
 DEVICE void mix_keys(const ListedArguments &call, Rows table, int size, Rows result) {
     Corner corner(call, call.heads, size);
     List list(call, corner.row);
+    Weights weights(list, corner.row, 0);
     Tile sums;
-    add_product<true, false>(sums, corner, Weights(list, corner.row, 0), Keys{list, table, size},
-                             list.length);
+    add_product<true, false>(sums, corner, weights, Keys{list, table, size}, list.length);
     sums.each([&](float sum, int half, int i) {
-        if (corner.down(half) < call.heads && corner.across(i) < size) {
-            row_of(result, corner.row)[corner.down(half) * size + corner.across(i)] =
-                to_element(sum);
+        int head = corner.down(half);
+        if (head < call.heads && corner.across(i) < size) {
+            row_of(result, corner.row)[head * size + corner.across(i)] =
+                to_element(HAS_FACTORS ? sum * weights.factor(head) : sum);
         }
     });
 }
@@ -164,34 +171,37 @@ KERNEL(THREADS) listed_logits(const ListedArguments call) {
     });
 }
 
+// The product rounds the weights, so the division waits until after it. Then the best key's weight,
+// whose error would scale all of the output, is exactly 1.
 KERNEL(PLAIN_THREADS) listed_softmax(const ListedArguments call) {
     WarpHead own(call);
     if (!own.exists) {
         return;
     }
     List list(call, own.row);
-    float *logits = &Weights(list, own.row, 0).at(own.head, 0);
-    float sink = call.sinks != nullptr ? call.sinks[own.head] : NEGATIVE_INFINITY;
-    float largest = sink;
+    Weights weights(list, own.row, 0);
+    float *logits = &weights.at(own.head, 0);
+    float largest = NEGATIVE_INFINITY;
     for (int slot = lane_index(); slot < list.length; slot += WARP_LANES) {
         largest = fmaxf(largest, logits[slot]);
     }
     Softmax softmax = {max_of_lanes<WARP_LANES>(largest)};
     for (int slot = lane_index(); slot < list.length; slot += WARP_LANES) {
-        softmax.total += softmax.weight(logits[slot]);
+        logits[slot] = softmax.weight(logits[slot]);
+        softmax.total += logits[slot];
     }
+    float sink = call.sinks != nullptr ? call.sinks[own.head] : NEGATIVE_INFINITY;
+    float factor = softmax.raise(sink);
     softmax.total = sum_of_lanes<WARP_LANES>(softmax.total) + softmax.weight(sink);
-    for (int slot = lane_index(); slot < list.length; slot += WARP_LANES) {
-        logits[slot] = softmax.normalize(softmax.weight(logits[slot]));
-    }
     if (lane_index() == 0) {
+        weights.factor(own.head) = softmax.normalize(factor);
         call.log_sum_exp[(int64_t)own.row * call.heads + own.head] =
             own.row < count_live_rows(call) ? softmax.log_sum_exp() : 0;
     }
 }
 
 KERNEL(THREADS) listed_output(const ListedArguments call) {
-    mix_keys(call, call.values, call.value_size, call.output);
+    mix_keys<true>(call, call.values, call.value_size, call.output);
 }
 
 // A slope is the gradient of a query-key product. The second layer gets the probabilities.
@@ -251,7 +261,7 @@ KERNEL(PLAIN_THREADS) listed_coefficients_gradient(const ListedArguments call) {
 }
 
 KERNEL(THREADS) listed_query_gradient(const ListedArguments call) {
-    mix_keys(call, call.table, call.size, call.query_gradient);
+    mix_keys<false>(call, call.table, call.size, call.query_gradient);
 }
 
 // Scores have no values, and a `value_size` of 0.
