@@ -111,7 +111,7 @@ class Qwen3:
     def __init__(self, config, weights, recipe):
         self.config = config
         self.weights = weights
-        self.recipe = Recipe(recipe)
+        self.recipe = self.dense_recipe = Recipe(recipe)
 
     def weight(self, module):
         return self.weights[f"{module}.weight"].bfloat16()
@@ -125,7 +125,7 @@ class Qwen3:
         """Layers that read one input are one product, and so share their scales."""
         modules = [f"{scope}.{name}" for name in names]
         matrices = [self.weight(module) for module in modules]
-        product = Linear.apply(x, torch.cat(matrices), self.recipe, modules[0])
+        product = Linear.apply(x, torch.cat(matrices), self.dense_recipe, modules[0])
         outputs = list(product.split([len(matrix) for matrix in matrices], 1))
         for index, module in enumerate(modules):
             if f"{module}.lora_A.weight" in self.weights:
@@ -167,7 +167,11 @@ class Qwen3:
 
 
 class Qwen3Moe(Qwen3):
-    """All of its layers route, with normalized weights. Routers stay in bf16."""
+    """All of its layers route, with normalized weights. Only the experts are in 8 bits."""
+
+    def __init__(self, config, weights, recipe):
+        super().__init__(config, weights, recipe)
+        self.dense_recipe = Recipe("bf16")
 
     def experts(self, x, owners, scope, *names):
         """One product with all experts' matrices, of which each row keeps its owner's part."""

@@ -344,7 +344,11 @@ def emulated_moments(model, batches, recipe):
 @ranks.with_all_layouts
 @pytest.mark.parametrize("recipe", ["fp8_delayed", "fp8_block"])
 def test_experts_in_8_bits_train_as_their_emulation(ingot, device, examples, tmp_path, recipe):
-    """As in test_emulation.py, attention is uniform and the weights stand still."""
+    """As in test_emulation.py, attention is uniform and the weights stand still.
+
+    Nothing before the router is in 8 bits. The short sums of FP8 tensor cores would send a few
+    tokens to other experts there, which moves the gradients further than all of the rounding does.
+    """
     sizes = dict(hidden_size=128, moe_intermediate_size=128, num_hidden_layers=1)
     model = make_expert_model(tmp_path / "model", "qwen3_moe", dtype=torch.bfloat16, **sizes)
     edit_tensors(model, lambda all: {name: 0 * all[name] for name in all if "q_norm" in name})
@@ -352,6 +356,7 @@ def test_experts_in_8_bits_train_as_their_emulation(ingot, device, examples, tmp
     dataset = write_rows(tmp_path / "rows.jsonl", [{"input_ids": row} for row in rows])
     keys = KEYS | dict(precision=recipe, micro_batch_size=BATCH, max_steps=2, learning_rate=0)
     keys |= dict(model=model, dataset=dataset, device=device, max_grad_norm=0)
+    keys |= dict(bf16_layers="lm_head,q_proj,o_proj")
     assert "never in 8 bits: routers" in ingot("train", **keys, output_dir=tmp_path / "out").stderr
 
     batches = chunked(list(map(torch.tensor, rows)), BATCH)
@@ -364,7 +369,8 @@ def test_experts_in_8_bits_train_as_their_emulation(ingot, device, examples, tmp
     )
     gaps = [relative_gap(ours[name], moment) for name, moment in expected.items()]
     print(f"\nworst gradient {max(gaps):.1e}")
-    assert max(gaps) < (0.02 if device == "cpu" else 0.2)
+    # In the experts alone, those sums move a gradient by up to 0.05.
+    assert max(gaps) < (0.02 if device == "cpu" else 0.07)
     assert sum(gaps) < sum(relative_gap(ours[name], moment) for name, moment in unrounded.items())
 
 
