@@ -20,6 +20,7 @@ static const struct {
     [DTYPE_I64] = {"i64", 8, false},
     [DTYPE_I8] = {"i8", 1, false},
     [DTYPE_BOOL] = {"bool", 1, false},
+    [DTYPE_F64] = {"f64", 8, true},
     [DTYPE_E4M3] = {"e4m3", 1, false, encode_e4m3, decode_e4m3},
     [DTYPE_E5M2] = {"e5m2", 1, false, encode_e5m2, decode_e5m2},
     [DTYPE_E8M0] = {"e8m0", 1, false, encode_e8m0, decode_e8m0},
@@ -28,6 +29,7 @@ static const struct {
 
 typedef union {
     float f32;
+    double f64;
     uint16_t half;
     int8_t i8;
     int16_t i16;
@@ -83,6 +85,8 @@ double dtype_load(DType dtype, const void *elements, int64_t index) {
     switch (dtype) {
     case DTYPE_F32:
         return element.f32;
+    case DTYPE_F64:
+        return element.f64;
     case DTYPE_BF16:
         return bf16_to_float(element.half);
     case DTYPE_F16:
@@ -111,6 +115,9 @@ void dtype_store(DType dtype, void *elements, int64_t index, double value) {
     switch (dtype) {
     case DTYPE_F32:
         element.f32 = (float)value;
+        break;
+    case DTYPE_F64:
+        element.f64 = value;
         break;
     case DTYPE_BF16:
         element.half = bf16_from_float((float)value);

@@ -14,6 +14,7 @@ typedef enum {
     DTYPE_I32,
     DTYPE_I64,
     DTYPE_BOOL, // one byte, 0 or 1
+    DTYPE_F64,  // of users' kernels alone
     // Codes of one byte: see kernels/codecs.h. Graphs cast to and from them, and multiply matrices.
     DTYPE_E4M3,
     DTYPE_E5M2,

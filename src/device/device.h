@@ -19,6 +19,7 @@ typedef struct Device Device;
 typedef struct DeviceKernel DeviceKernel; // loaded code; lives as long as its device
 typedef struct DeviceRecording DeviceRecording;
 typedef struct OwnMatmul OwnMatmul; // see own_matmul.h
+typedef struct CustomOps CustomOps; // see custom.h
 
 typedef union {
     void *pointer;
@@ -150,6 +151,7 @@ struct Device {
     int32_t cluster_blocks;      // how many thread blocks can act as one program, if more than one
     int32_t matmul_algorithms;   // how many a MatmulCall can choose among, if more than one
     const OwnMatmul *own_matmul; // or NULL
+    const CustomOps *custom;
 };
 
 // Whether tensor cores take FP8 with a scale for each `block` codes, or with one for all if it is

@@ -70,6 +70,7 @@ const char *safetensors_format_name(DType dtype) {
     case DTYPE_E8M0:
         return "F8_E8M0";
     case DTYPE_HIF8: // the format has no name for it
+    case DTYPE_F64:
     case DTYPE_COUNT:
         break;
     }

@@ -1,12 +1,11 @@
 #include "tile/tile.h"
 
 #include "base/memory.h"
-
-static const TileShape SCALAR = {{1, 1, 1}};
+#include "tile/builder.h"
 
 TileKernel tile_kernel_create(TileLayout layout) {
     TileKernel kernel = {.layout = layout};
-    array_push(&kernel.instructions, (TileInstruction){.shape = SCALAR});
+    array_push(&kernel.instructions, (TileInstruction){.shape = TILE_SCALAR});
     array_push(&kernel.regions, (TileRegion){.parent = -1});
     return kernel;
 }
@@ -39,12 +38,12 @@ bool tile_has_codes(const TileKernel *kernel) {
 
 DType tile_value_type(DType dtype) {
     if (dtype_is_float(dtype)) {
-        return DTYPE_F32;
+        return dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32;
     }
     return dtype == DTYPE_I8 || dtype == DTYPE_I16 || dtype_is_code(dtype) ? DTYPE_I32 : dtype;
 }
 
-static TileShape widest(TileShape a, TileShape b) {
+TileShape tile_widest(TileShape a, TileShape b) {
     for (int axis = 0; axis < TILE_RANK; axis++) {
         a.extent[axis] = a.extent[axis] > b.extent[axis] ? a.extent[axis] : b.extent[axis];
     }
@@ -52,18 +51,17 @@ static TileShape widest(TileShape a, TileShape b) {
 }
 
 TileShape tile_largest_shape(const TileKernel *kernel) {
-    TileShape largest = SCALAR;
+    TileShape largest = TILE_SCALAR;
     for (TileValue value = 1; value < kernel->instructions.count; value++) {
-        largest = widest(largest, tile_at(kernel, value)->shape);
+        largest = tile_widest(largest, tile_at(kernel, value)->shape);
     }
     return largest;
 }
 
-// An instruction whose shape covers its operands'.
-static TileInstruction over(const TileKernel *kernel, TileCode code, DType dtype, TileValue a,
-                            TileValue b, TileValue c) {
-    TileShape shape = widest(tile_at(kernel, a)->shape, tile_at(kernel, b)->shape);
-    return (TileInstruction){code, dtype, widest(shape, tile_at(kernel, c)->shape), {a, b, c}};
+TileInstruction tile_over(const TileKernel *kernel, TileCode code, DType dtype, TileValue a,
+                          TileValue b, TileValue c) {
+    TileShape shape = tile_widest(tile_at(kernel, a)->shape, tile_at(kernel, b)->shape);
+    return (TileInstruction){code, dtype, tile_widest(shape, tile_at(kernel, c)->shape), {a, b, c}};
 }
 
 static TileValue append(TileKernel *kernel, TileInstruction instruction) {
@@ -73,21 +71,30 @@ static TileValue append(TileKernel *kernel, TileInstruction instruction) {
     return value;
 }
 
-// For what must happen here and now.
-static TileValue add_pinned(TileKernel *kernel, TileInstruction instruction) {
+TileValue tile_add_pinned(TileKernel *kernel, TileInstruction instruction) {
     instruction.region = kernel->open_region;
     return append(kernel, instruction);
 }
 
-static TileValue add_pure(TileKernel *kernel, TileInstruction instruction) {
+static int32_t innermost_if(const TileKernel *kernel) {
+    int32_t region = kernel->open_region;
+    while (region > 0 && tile_at(kernel, kernel->regions.items[region].owner)->code != TILE_IF) {
+        region = kernel->regions.items[region].parent;
+    }
+    return region;
+}
+
+TileValue tile_add_pure(TileKernel *kernel, TileInstruction instruction) {
     const TileRegion *regions = kernel->regions.items;
+    // Work on blocks does not leave an `if`, which may be there to save it.
+    instruction.region = tile_shape_size(instruction.shape) > 1 ? innermost_if(kernel) : 0;
     for (int operand = 0; operand < COUNT_OF(instruction.operands); operand++) {
         int32_t region = tile_at(kernel, instruction.operands[operand])->region;
         if (regions[region].depth > regions[instruction.region].depth) {
             instruction.region = region;
         }
     }
-    _Static_assert(sizeof instruction == 12 * 4 + 2 * 8, "padding would spoil the key");
+    _Static_assert(sizeof instruction == 14 * 4 + 2 * 8, "padding would spoil the key");
     TileValue value =
         (TileValue)map_get(&kernel->pure_instructions, &instruction, sizeof instruction, 0);
     if (value == 0) {
@@ -107,35 +114,37 @@ int32_t tile_parameter(TileKernel *kernel, TileParameter parameter) {
 }
 
 TileValue tile_argument(TileKernel *kernel, DType dtype, int32_t parameter) {
-    return add_pure(kernel,
-                    (TileInstruction){TILE_ARGUMENT, dtype, SCALAR, .parameter = parameter});
+    return tile_add_pure(
+        kernel, (TileInstruction){TILE_ARGUMENT, dtype, TILE_SCALAR, .parameter = parameter});
 }
 
 TileValue tile_program_id(TileKernel *kernel, DType dtype, int axis) {
-    return add_pure(kernel, (TileInstruction){TILE_PROGRAM_ID, dtype, SCALAR, .axis = axis});
+    return tile_add_pure(kernel,
+                         (TileInstruction){TILE_PROGRAM_ID, dtype, TILE_SCALAR, .axis = axis});
 }
 
 TileValue tile_integer(TileKernel *kernel, DType dtype, int64_t integer) {
-    return add_pure(kernel, (TileInstruction){TILE_CONSTANT, dtype, SCALAR, .integer = integer});
+    return tile_add_pure(kernel,
+                         (TileInstruction){TILE_CONSTANT, dtype, TILE_SCALAR, .integer = integer});
 }
 
 TileValue tile_real(TileKernel *kernel, double real) {
-    return add_pure(kernel,
-                    (TileInstruction){TILE_CONSTANT, DTYPE_F32, SCALAR, .real = (float)real});
+    return tile_add_pure(
+        kernel, (TileInstruction){TILE_CONSTANT, DTYPE_F32, TILE_SCALAR, .real = (float)real});
 }
 
 TileValue tile_range(TileKernel *kernel, DType dtype, int axis, int32_t extent) {
     if (extent == 1) {
         return tile_integer(kernel, dtype, 0);
     }
-    TileInstruction instruction = {TILE_RANGE, dtype, SCALAR, .axis = axis};
+    TileInstruction instruction = {TILE_RANGE, dtype, TILE_SCALAR, .axis = axis};
     instruction.shape.extent[axis] = extent;
-    return add_pure(kernel, instruction);
+    return tile_add_pure(kernel, instruction);
 }
 
 static bool is_integer_zero(const TileKernel *kernel, TileValue value) {
     const TileInstruction *instruction = tile_at(kernel, value);
-    return instruction->code == TILE_CONSTANT && instruction->dtype != DTYPE_F32 &&
+    return instruction->code == TILE_CONSTANT && !dtype_is_float(instruction->dtype) &&
            instruction->integer == 0;
 }
 
@@ -144,9 +153,9 @@ TileValue tile_pointwise(TileKernel *kernel, Op op, TileValue a, TileValue b, Ti
         return is_integer_zero(kernel, a) ? b : a;
     }
     DType dtype = tile_value_type(op_result_dtype(op, type_of(kernel, op == OP_SELECT ? b : a)));
-    TileInstruction instruction = over(kernel, TILE_POINTWISE, dtype, a, b, c);
+    TileInstruction instruction = tile_over(kernel, TILE_POINTWISE, dtype, a, b, c);
     instruction.op = op;
-    return add_pure(kernel, instruction);
+    return tile_add_pure(kernel, instruction);
 }
 
 TileValue tile_binary(TileKernel *kernel, Op op, TileValue a, TileValue b) {
@@ -161,33 +170,39 @@ TileValue tile_cast(TileKernel *kernel, TileValue x, DType dtype) {
         TileValue one = tile_integer(kernel, DTYPE_I32, 1);
         x = tile_pointwise(kernel, OP_SELECT, x, one, tile_integer(kernel, DTYPE_I32, 0));
     }
-    TileInstruction instruction = over(kernel, TILE_POINTWISE, dtype, x, 0, 0);
+    TileInstruction instruction = tile_over(kernel, TILE_POINTWISE, dtype, x, 0, 0);
     instruction.op = OP_CAST;
-    return add_pure(kernel, instruction);
+    return tile_add_pure(kernel, instruction);
 }
 
 TileValue tile_round(TileKernel *kernel, TileValue x) {
-    return add_pure(kernel, over(kernel, TILE_ROUND, DTYPE_F32, x, 0, 0));
+    return tile_round_to(kernel, x, DTYPE_BF16);
+}
+
+TileValue tile_round_to(TileKernel *kernel, TileValue x, DType format) {
+    TileInstruction instruction = tile_over(kernel, TILE_ROUND, DTYPE_F32, x, 0, 0);
+    instruction.integer = format;
+    return tile_add_pure(kernel, instruction);
 }
 
 TileValue tile_encode(TileKernel *kernel, TileValue x, DType format) {
-    TileInstruction instruction = over(kernel, TILE_ENCODE, DTYPE_I32, x, 0, 0);
+    TileInstruction instruction = tile_over(kernel, TILE_ENCODE, DTYPE_I32, x, 0, 0);
     instruction.integer = format;
-    return add_pure(kernel, instruction);
+    return tile_add_pure(kernel, instruction);
 }
 
 TileValue tile_decode(TileKernel *kernel, TileValue codes, DType format) {
-    TileInstruction instruction = over(kernel, TILE_DECODE, DTYPE_F32, codes, 0, 0);
+    TileInstruction instruction = tile_over(kernel, TILE_DECODE, DTYPE_F32, codes, 0, 0);
     instruction.integer = format;
-    return add_pure(kernel, instruction);
+    return tile_add_pure(kernel, instruction);
 }
 
 TileValue tile_broadcast(TileKernel *kernel, TileValue x, TileShape shape) {
-    TileInstruction instruction = over(kernel, TILE_POINTWISE, type_of(kernel, x), x, 0, 0);
+    TileInstruction instruction = tile_over(kernel, TILE_POINTWISE, type_of(kernel, x), x, 0, 0);
     instruction.op = OP_COPY;
-    instruction.shape = widest(instruction.shape, shape);
+    instruction.shape = tile_widest(instruction.shape, shape);
     bool is_same = memcmp(&instruction.shape, &tile_at(kernel, x)->shape, sizeof shape) == 0;
-    return is_same ? x : add_pure(kernel, instruction);
+    return is_same ? x : tile_add_pure(kernel, instruction);
 }
 
 TileValue tile_both(TileKernel *kernel, TileValue a, TileValue b) {
@@ -209,9 +224,9 @@ TileValue tile_scale(TileKernel *kernel, TileValue x, int64_t factor) {
 }
 
 static TileValue divide(TileKernel *kernel, TileCode code, TileValue x, int64_t divisor) {
-    TileInstruction instruction = over(kernel, code, type_of(kernel, x), x, 0, 0);
+    TileInstruction instruction = tile_over(kernel, code, type_of(kernel, x), x, 0, 0);
     instruction.integer = divisor;
-    return add_pure(kernel, instruction);
+    return tile_add_pure(kernel, instruction);
 }
 
 TileValue tile_quotient(TileKernel *kernel, TileValue x, int64_t divisor) {
@@ -226,81 +241,88 @@ TileValue tile_remainder(TileKernel *kernel, TileValue x, int64_t divisor) {
 }
 
 TileValue tile_reduce(TileKernel *kernel, Op op, TileValue x, int axis) {
-    TileInstruction instruction = over(kernel, TILE_REDUCE, DTYPE_F32, x, 0, 0);
+    TileInstruction instruction = tile_over(kernel, TILE_REDUCE, type_of(kernel, x), x, 0, 0);
     if (instruction.shape.extent[axis] == 1) {
         return x;
     }
     instruction.shape.extent[axis] = 1;
     instruction.op = op;
     instruction.axis = axis;
-    return add_pure(kernel, instruction);
+    return tile_add_pure(kernel, instruction);
 }
 
 void tile_fold(TileKernel *kernel, Op op, TileValue variable, TileValue x, TileValue mask) {
-    TileInstruction instruction = over(kernel, TILE_FOLD, DTYPE_F32, variable, x, mask);
+    TileInstruction instruction = tile_over(kernel, TILE_FOLD, DTYPE_F32, variable, x, mask);
     instruction.op = op;
-    add_pinned(kernel, instruction);
+    tile_add_pinned(kernel, instruction);
 }
 
 TileValue tile_merge(TileKernel *kernel, Op op, TileValue folded) {
     if (tile_thread_count(&kernel->layout) == 1) {
         return folded;
     }
-    return add_pure(kernel, (TileInstruction){TILE_MERGE, DTYPE_F32, SCALAR, {folded}, op});
+    return tile_add_pure(kernel,
+                         (TileInstruction){TILE_MERGE, DTYPE_F32, TILE_SCALAR, {folded}, op});
 }
 
 TileValue tile_transpose(TileKernel *kernel, TileValue codes) {
-    return add_pure(kernel, over(kernel, TILE_TRANSPOSE, DTYPE_I32, codes, 0, 0));
+    return tile_add_pure(kernel, tile_over(kernel, TILE_TRANSPOSE, DTYPE_I32, codes, 0, 0));
 }
 
 TileValue tile_load(TileKernel *kernel, int32_t parameter, TileValue offsets, TileValue mask) {
     TileParameter memory = kernel->parameters.items[parameter];
     TileInstruction instruction =
-        over(kernel, TILE_LOAD, tile_value_type(memory.dtype), offsets, mask, 0);
+        tile_over(kernel, TILE_LOAD, tile_value_type(memory.dtype), offsets, mask, 0);
     instruction.parameter = parameter;
-    return memory.kind == PARAMETER_OUTPUT ? add_pinned(kernel, instruction)
-                                           : add_pure(kernel, instruction);
+    return memory.kind == PARAMETER_OUTPUT ? tile_add_pinned(kernel, instruction)
+                                           : tile_add_pure(kernel, instruction);
 }
 
 void tile_store(TileKernel *kernel, int32_t parameter, TileValue offsets, TileValue mask,
                 TileValue value) {
     TileInstruction instruction =
-        over(kernel, TILE_STORE, type_of(kernel, value), offsets, mask, value);
+        tile_over(kernel, TILE_STORE, type_of(kernel, value), offsets, mask, value);
     instruction.parameter = parameter;
-    add_pinned(kernel, instruction);
+    tile_add_pinned(kernel, instruction);
 }
 
 TileValue tile_variable(TileKernel *kernel, TileValue initial, TileShape shape) {
-    return add_pinned(kernel,
-                      (TileInstruction){TILE_VARIABLE, type_of(kernel, initial), shape, {initial}});
+    return tile_add_pinned(
+        kernel, (TileInstruction){TILE_VARIABLE, type_of(kernel, initial), shape, {initial}});
 }
 
 TileValue tile_read(TileKernel *kernel, TileValue variable) {
-    return add_pinned(kernel, over(kernel, TILE_READ, type_of(kernel, variable), variable, 0, 0));
+    return tile_add_pinned(kernel,
+                           tile_over(kernel, TILE_READ, type_of(kernel, variable), variable, 0, 0));
 }
 
 void tile_assign(TileKernel *kernel, TileValue variable, TileValue value) {
-    add_pinned(kernel, over(kernel, TILE_ASSIGN, type_of(kernel, variable), variable, value, 0));
+    tile_add_pinned(kernel,
+                    tile_over(kernel, TILE_ASSIGN, type_of(kernel, variable), variable, value, 0));
 }
 
-TileValue tile_for(TileKernel *kernel, TileValue start, TileValue end, int64_t step) {
-    TileInstruction loop = over(kernel, TILE_FOR, type_of(kernel, start), start, end, 0);
-    loop.integer = step;
-    loop.region = (int32_t)kernel->regions.count;
+TileValue tile_open(TileKernel *kernel, TileInstruction owner) {
+    owner.region = (int32_t)kernel->regions.count;
     TileRegion body = {
-        .loop = (TileValue)kernel->instructions.count,
+        .owner = (TileValue)kernel->instructions.count,
         .parent = kernel->open_region,
         .depth = kernel->regions.items[kernel->open_region].depth + 1,
     };
-    array_push(&kernel->instructions, loop);
+    array_push(&kernel->instructions, owner);
     array_push(&kernel->regions, body);
-    kernel->open_region = loop.region;
-    return body.loop;
+    kernel->open_region = owner.region;
+    return body.owner;
+}
+
+TileValue tile_for(TileKernel *kernel, TileValue start, TileValue end, int64_t step) {
+    TileInstruction loop = tile_over(kernel, TILE_FOR, type_of(kernel, start), start, end, 0);
+    loop.integer = step;
+    return tile_open(kernel, loop);
 }
 
 void tile_end(TileKernel *kernel) {
-    // The loop joins its parent only now, so what was hoisted out of it comes first.
+    // The owner joins its parent only now, so what was hoisted out of it comes first.
     const TileRegion *body = &kernel->regions.items[kernel->open_region];
     kernel->open_region = body->parent;
-    array_push(&kernel->regions.items[body->parent].instructions, body->loop);
+    array_push(&kernel->regions.items[body->parent].instructions, body->owner);
 }

@@ -1,8 +1,12 @@
 // The kernel IR. A kernel is one program, launched many times; a program computes on blocks of
 // fixed shape, which it loads and stores through blocks of offsets.
 //
-// Operands broadcast along axes of extent 1. Values are f32, i32, i64 or bool; narrower types exist
-// only in memory, and a code is held as its byte's number. The builder makes equal pure
+// The fuser's kernels spread all their blocks over the threads in one way, which is their layout.
+// Custom kernels, which users write, leave that to the device, and have more instructions: see
+// custom.h.
+//
+// Operands broadcast along axes of extent 1. Values are f32, f64, i32, i64 or bool; narrower types
+// exist only in memory, and a code is held as its byte's number. The builder makes equal pure
 // instructions one, and places each in the outermost loop that has its operands, so a front end can
 // ask for a value wherever it needs it.
 #pragma once
@@ -22,6 +26,8 @@ typedef struct {
     int32_t extent[TILE_RANK];
 } TileShape;
 
+#define TILE_SCALAR ((TileShape){{1, 1, 1}})
+
 // How blocks are spread: each thread holds pieces of `lanes` neighbours along the last axis.
 // All counts are powers of two. Threads are numbered with the last axis running fastest.
 typedef struct {
@@ -37,7 +43,7 @@ typedef enum {
     TILE_PROGRAM_ID, // along `axis` of the grid, from 0
     TILE_RANGE,      // 0, 1, 2, … along `axis`
     TILE_POINTWISE,  // `op`; OP_COPY broadcasts, and OP_CAST converts between numbers
-    TILE_ROUND,      // to the nearest bf16
+    TILE_ROUND,      // to the nearest number of the DType `integer`
     TILE_ENCODE,     // as a code of the DType `integer`
     TILE_DECODE,
     TILE_QUOTIENT, // of an integer that is not negative, by `integer`
@@ -54,17 +60,34 @@ typedef enum {
     TILE_ASSIGN,    // (variable, value)
     TILE_FOLD,      // (variable, value, mask); `op` of a scalar and all that the thread holds
     TILE_FOR,       // (start, end), in steps of `integer`; its value is the counter
+    // Custom kernels alone have the rest. The builders in custom.h describe them.
+    TILE_FUNCTION, // `function` of its operands
+    TILE_HINT,     // (x); the TileHint `function` holds of x with `integer`, along `axis`
+    TILE_RESHAPE,  // (x)
+    TILE_PERMUTE,  // (x); see tile_source_axis()
+    TILE_TAKE,     // (x, indices), along `axis`
+    TILE_SCAN,     // (x); `op` along `axis`, from its end if `integer`
+    TILE_DOT,      // (a, b, addend), in the TilePrecision `function`
+    TILE_LOAD_AT,  // (addresses, mask), of the DType `integer`
+    TILE_STORE_AT, // (addresses, mask, value), likewise
+    TILE_ATOMIC,   // (addresses, mask, value, expected), likewise; the TileAtomic `function`
+    TILE_BARRIER,
+    TILE_IF,    // (condition); its region is the body
+    TILE_LOOP,  // its region repeats until a TILE_BREAK
+    TILE_BREAK, // (condition)
+    TILE_RETURN,
 } TileCode;
 
 typedef struct {
     TileCode code;
     DType dtype;
     TileShape shape;
-    TileValue operands[3];
+    TileValue operands[4];
     Op op;
     int32_t axis;
     int32_t parameter;
-    int32_t region; // where its value exists; for a loop, the body
+    int32_t function;
+    int32_t region; // where its value exists; for a loop or an `if`, the body
     int64_t integer;
     double real;
 } TileInstruction;
@@ -79,13 +102,13 @@ typedef enum {
 typedef struct {
     ParameterKind kind;
     DType dtype;
-    int32_t alignment; // of the pointer, in elements
+    int32_t alignment; // of the pointer, in elements; of an integer, a power of two that divides it
 } TileParameter;
 
-// A loop's body, or the whole program.
+// The body of a loop or an `if`, or the whole program.
 typedef struct {
     Int32Array instructions;
-    TileValue loop;
+    TileValue owner;
     int32_t parent;
     int32_t depth;
 } TileRegion;
@@ -109,6 +132,17 @@ static inline const TileInstruction *tile_at(const TileKernel *kernel, TileValue
 
 int32_t tile_thread_count(const TileLayout *layout);
 
+static inline int64_t tile_shape_size(TileShape shape) {
+    return (int64_t)shape.extent[0] * shape.extent[1] * shape.extent[2];
+}
+
+static inline bool tile_is_scalar(const TileKernel *kernel, TileValue value) {
+    return tile_shape_size(tile_at(kernel, value)->shape) == 1;
+}
+
+// The least shape to which both broadcast.
+TileShape tile_widest(TileShape a, TileShape b);
+
 // The least shape to which all of the kernel's blocks broadcast.
 TileShape tile_largest_shape(const TileKernel *kernel);
 
@@ -129,7 +163,9 @@ TileValue tile_range(TileKernel *kernel, DType dtype, int axis, int32_t extent);
 TileValue tile_pointwise(TileKernel *kernel, Op op, TileValue a, TileValue b, TileValue c);
 TileValue tile_binary(TileKernel *kernel, Op op, TileValue a, TileValue b);
 TileValue tile_cast(TileKernel *kernel, TileValue x, DType dtype);
-TileValue tile_round(TileKernel *kernel, TileValue x);
+TileValue tile_round(TileKernel *kernel, TileValue x); // to bf16
+// In a custom kernel, `format` may also be f16, e4m3 or e5m2; and for the next two, bf16 or f16.
+TileValue tile_round_to(TileKernel *kernel, TileValue x, DType format);
 TileValue tile_encode(TileKernel *kernel, TileValue x, DType format);
 TileValue tile_decode(TileKernel *kernel, TileValue codes, DType format);
 TileValue tile_broadcast(TileKernel *kernel, TileValue x, TileShape shape);
@@ -143,7 +179,8 @@ TileValue tile_scale(TileKernel *kernel, TileValue x, int64_t factor);
 TileValue tile_quotient(TileKernel *kernel, TileValue x, int64_t divisor);
 TileValue tile_remainder(TileKernel *kernel, TileValue x, int64_t divisor);
 
-// OP_ADD or OP_MAXIMUM of f32. The order of the sum depends on the shape and the layout alone.
+// OP_ADD or OP_MAXIMUM of f32; in a custom kernel also OP_MINIMUM, and of any type but bool. The
+// order of the sum depends on the shape and the layout alone.
 TileValue tile_reduce(TileKernel *kernel, Op op, TileValue x, int axis);
 
 // A reduction of whole blocks that takes one register: each thread folds its elements into a scalar
@@ -164,4 +201,6 @@ void tile_assign(TileKernel *kernel, TileValue variable, TileValue value);
 
 // Opens a loop over scalars, which all threads run together, and returns its counter.
 TileValue tile_for(TileKernel *kernel, TileValue start, TileValue end, int64_t step);
+
+// Closes the innermost loop or `if`.
 void tile_end(TileKernel *kernel);
