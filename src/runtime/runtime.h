@@ -3,7 +3,7 @@
 
 #include "comm/comm.h"
 #include "compiler/compile.h"
-#include "runtime/tuning.h"
+#include "device/tuning.h"
 
 typedef struct Runtime Runtime;
 

@@ -2,9 +2,9 @@
 // takes the next kernel as its epilogue.
 #pragma once
 
+#include "device/tuning.h"
 #include "runtime/launcher.h"
 #include "runtime/runtime_internal.h"
-#include "runtime/tuning.h"
 
 // Sets the launcher's ways for the frame's counts, and builds their code. Measuring overwrites the
 // workspace, and leaves state, inputs and outputs alone. Without it, an open choice takes its

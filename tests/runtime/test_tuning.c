@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "runtime/tuning.h"
+#include "device/tuning.h"
 #include "support/scratch.h"
 
 static const Device DEVICE = {.name = "a GPU", .processors = 132};

@@ -1,4 +1,4 @@
-#include "runtime/tuning.h"
+#include "device/tuning.h"
 
 #include <inttypes.h>
 
