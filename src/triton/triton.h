@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/buffer.h"
 #include "base/error.h"
 #include "tile/tile.h"
 
@@ -49,6 +50,10 @@ typedef enum {
     // Arguments that each launch gives, of a `type` or pointing to one.
     TRITON_SCALAR,
     TRITON_POINTER,
+    // What only constant.h gives.
+    TRITON_DICT,   // `items` has each key and then its value; `count` counts both
+    TRITON_CALL,   // of the import `text`; `items` has a tuple of arguments and a dict of keywords
+    TRITON_LAMBDA, // `lambda`
 } TritonKind;
 
 typedef struct TritonValue {
@@ -61,6 +66,7 @@ typedef struct TritonValue {
     const TritonFunction *function;
     const struct TritonValue *items;
     int32_t count;
+    const struct TritonLambda *lambda;
 } TritonValue;
 
 // --- Functions ---
@@ -122,8 +128,7 @@ typedef struct {
 
 // The kernel's parameters are, in this order:
 // 1. each TRITON_SCALAR and TRITON_POINTER, with those in tuples in their places; a float is given
-// as
-//    the bits of an f64;
+//    as the bits of an f64;
 // 2. the number of programs along each of the three axes, of which the first runs fastest;
 // 3. if it checks bounds, the address of a TritonFault, and then for each TRITON_POINTER the first
 //    address of its memory and the one past its end.
@@ -132,6 +137,7 @@ typedef struct {
     ARRAY(TritonSite) sites;
     // A bit for each of the first 64 TRITON_POINTERs through which it may write.
     uint64_t written;
+    Buffer printed; // by tl.static_print, for the caller to show
     Arena words;
 } TritonKernel;
 
