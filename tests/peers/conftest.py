@@ -13,6 +13,9 @@ import pytest
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 # The peers are installed without bytecode, and would be compiled again in every session.
 sys.dont_write_bytecode = False
+# Triton reads this when it is imported, which PyTorch may do at any time.
+if os.environ.get("INGOT_TEST_DEVICE", "cpu") == "cpu":
+    os.environ.setdefault("TRITON_INTERPRET", "1")
 
 ROOT = Path(__file__).resolve().parents[2]
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
