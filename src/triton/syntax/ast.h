@@ -69,7 +69,8 @@ typedef enum {
     AST_ALIAS,      // AST_NAME? after `as`; `text` is "a", "a.b" or "*"
 
     // What is valid Python, but of no use in a kernel or its settings: `raise`, `match`, `await`, a
-    // bytes literal, an integer of over 64 bits. It has no children, and `text` names it.
+    // bytes literal, an integer of over 64 bits. `text` names it. Only a `match` has children: the
+    // block of each case.
     AST_OTHER,
     AST_KIND_COUNT,
 } AstKind;
