@@ -1,0 +1,60 @@
+// A Python file of Triton functions, read without Python. Nothing in it is run: a global is worked
+// out when it is first needed, and one that only Python could know is refused then, with its place.
+// docs/commands.md says what can be followed. One thread at a time may use a module, which includes
+// lowering its functions. All that it gives lasts until it is freed.
+#pragma once
+
+#include "triton/constant.h"
+
+typedef struct TritonModule TritonModule;
+
+TritonModule *triton_module_open(const char *path, Error *error);
+void triton_module_free(TritonModule *module);
+
+// The names of the file's own @triton.jit functions, in its order.
+const char *const *triton_module_names(TritonModule *module, int32_t *count);
+
+// For evaluating an expression as if it ended the file.
+TritonGlobals triton_module_globals(TritonModule *module);
+
+// A @triton.jit function with its decorators.
+typedef struct TritonEntry TritonEntry;
+
+// The name may also be one that the file imports.
+const TritonEntry *triton_module_find(TritonModule *module, const char *name, Error *error);
+
+const TritonFunction *triton_entry_function(const TritonEntry *entry);
+SourcePlace triton_entry_place(const TritonEntry *entry);
+
+// What the decorators say of a parameter.
+typedef struct {
+    bool has_heuristic;
+    bool is_not_specialized;
+    bool is_not_specialized_on_alignment;
+} TritonMarks;
+
+TritonMarks triton_entry_marks(const TritonEntry *entry, int32_t parameter);
+
+// A triton.Config.
+typedef struct {
+    const TritonValue *const *values; // one for each parameter; NULL where it has none
+    int32_t warps;
+    int32_t stages;
+} TritonConfig;
+
+typedef struct {
+    const TritonConfig *configs;
+    int32_t count; // 0 without @triton.autotune
+} TritonConfigs;
+
+// Apart from triton_module_find(), so that configurations that need Python stop only those who need
+// them. They lie in the arena.
+bool triton_entry_configs(const TritonEntry *entry, Arena *arena, TritonConfigs *configs,
+                          Error *error);
+
+// Fills `arguments`, one for each parameter, from the first of these that has it: `given`, which is
+// NULL where the caller has none; the configuration, which may be NULL; a heuristic; the default.
+// Numbers are given and returned as constants, and not as TRITON_SCALARs.
+bool triton_entry_arguments(const TritonEntry *entry, const TritonValue *const *given,
+                            const TritonConfig *config, Arena *arena, TritonValue *arguments,
+                            Error *error);
