@@ -1,7 +1,8 @@
-"""Gives Triton's interpreter the bf16 and FP8 of compiled Triton, by way of ml_dtypes.
+"""Fills the gaps between Triton's interpreter and compiled Triton, from NumPy and ml_dtypes.
 
-As it comes, it adds and multiplies the bits of bf16 as integers, cuts fp32 down to bf16 without
-rounding, and rounds to FP8 with no carry into the exponent. Its rules for types are left alone.
+As it comes, it computes on the bits of bf16 as integers, cuts fp32 down to bf16 without rounding,
+rounds to FP8 with no carry into the exponent, leaves float arguments as Python's, and has no
+libdevice. Its rules for types, which it shares with the compiler, are left alone.
 """
 
 import functools
@@ -10,6 +11,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 import triton.language as tl  # type: ignore[import-untyped]
+from triton.language.extra import libdevice  # type: ignore[import-untyped]
 from triton.runtime import interpreter  # type: ignore[import-untyped]
 
 FORMATS: dict[str, Any] = {
@@ -19,6 +21,33 @@ FORMATS: dict[str, Any] = {
     "fp16": np.float16,
     "fp32": np.float32,
     "fp64": np.float64,
+}
+LIBDEVICE: dict[str, Any] = {
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "round": lambda x: np.trunc(x + np.copysign(np.float64(0.5), x)),
+    "pow": np.power,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+    "atan2": np.arctan2,
+} | {
+    name: getattr(np, name)
+    for name in [
+        "tanh",
+        "sinh",
+        "cosh",
+        "tan",
+        "exp",
+        "expm1",
+        "log",
+        "log1p",
+        "log10",
+        "sqrt",
+        "trunc",
+        "rint",
+        "fmod",
+        "copysign",
+    ]
 }
 
 
@@ -39,14 +68,43 @@ def bf16_constant(builder: Any, value: float) -> Any:
     return interpreter.TensorHandle(np.array([value], ml_dtypes.bfloat16), tl.bfloat16)
 
 
+def elementwise(function: Any, *blocks: Any) -> Any:
+    data = [block.handle.data for block in blocks]
+    handle = interpreter.TensorHandle(function(*data).astype(data[0].dtype), blocks[0].dtype)
+    return tl.tensor(handle, blocks[0].type)
+
+
 @functools.cache
-def mend_narrow_floats() -> None:
+def mend() -> None:
     stock_dtype = interpreter._get_np_dtype
+    stock_argument = interpreter._implicit_cvt
 
     def numpy_dtype(dtype: Any) -> np.dtype:
-        is_bf16 = dtype.scalar == tl.bfloat16
-        return np.dtype(ml_dtypes.bfloat16) if is_bf16 else stock_dtype(dtype)
+        return np.dtype(ml_dtypes.bfloat16) if dtype.scalar == tl.bfloat16 else stock_dtype(dtype)
+
+    def argument(value: Any) -> Any:
+        if isinstance(value, float):
+            return interpreter.interpreter_semantic.scalar_constant(value, tl.float32)
+        return stock_argument(value)
 
     interpreter._get_np_dtype = numpy_dtype
+    interpreter._implicit_cvt = argument
     interpreter._convert_float = convert
     interpreter.InterpreterBuilder.get_bf16 = bf16_constant
+    for name, function in LIBDEVICE.items():
+        setattr(libdevice, name, functools.partial(elementwise, function))
+
+
+@functools.cache
+def patch_the_language_once() -> None:
+    """Each call of a jit function would patch it anew, which is most of the interpreter's time."""
+    stock_call = interpreter.InterpretedFunction.__call__
+    seen_modules: set[str] = set()
+
+    def call(function: Any, *arguments: Any, **keywords: Any) -> Any:
+        if function.fn.__module__ in seen_modules:
+            return function.rewrite()(*arguments, **keywords)
+        seen_modules.add(function.fn.__module__)
+        return stock_call(function, *arguments, **keywords)
+
+    interpreter.InterpretedFunction.__call__ = call

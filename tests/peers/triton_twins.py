@@ -4,6 +4,7 @@ Triton compiles for the GPU, or interprets if TRITON_INTERPRET=1 was set before 
 """
 
 import functools
+import importlib
 import os
 import re
 import sys
@@ -19,6 +20,10 @@ os.environ.setdefault("INGOT_LIBRARY", str(BUILD / "libingot.so.0"))
 sys.path.insert(0, str(ROOT / "python"))
 
 
+def is_interpreted() -> bool:
+    return os.environ.get("TRITON_INTERPRET") == "1"
+
+
 def with_imports_of(package: str, source: str) -> str:
     source = re.sub(r"(?m)^import triton$", "import triton as triton", source)
     return re.sub(r"(?m)^( *(?:import|from)) (?:ingot\.)?triton\b", rf"\1 {package}", source)
@@ -27,6 +32,8 @@ def with_imports_of(package: str, source: str) -> str:
 @functools.cache
 def load(path: Path, package: str) -> ModuleType:
     """Both packages read a kernel's text from the file itself, whose lines stay where they are."""
+    if package == THEIRS and is_interpreted():
+        importlib.import_module("triton_interpreter").mend()
     module = ModuleType(f"{package}_{path.stem}".replace(".", "_"))
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
@@ -35,9 +42,7 @@ def load(path: Path, package: str) -> ModuleType:
 
 
 def twins(path: Path) -> tuple[ModuleType, ModuleType]:
-    """Ours, then Triton's."""
-    if os.environ.get("TRITON_INTERPRET") == "1":
-        from triton_interpreter import mend_narrow_floats
-
-        mend_narrow_floats()
+    """For tests: ours, then Triton's."""
+    if is_interpreted():
+        importlib.import_module("triton_interpreter").patch_the_language_once()
     return load(path, OURS), load(path, THEIRS)
