@@ -48,7 +48,8 @@ endforeach()
 
 include(cmake/dependencies.cmake)
 if(NOT CUDA_INCLUDE_DIR)
-  list(FILTER library_sources EXCLUDE REGEX "/src/device/cuda/")
+  # The emitter in its subfolder only writes text.
+  list(FILTER library_sources EXCLUDE REGEX "/src/device/cuda/[^/]*$")
 endif()
 if(INGOT_FUZZ)
   # No parser is in these, and they are slow to instrument.

@@ -39,6 +39,13 @@ add_executable(unit_tests ${test_sources} ${fuzz_sources})
 target_compile_definitions(unit_tests PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 target_link_libraries(unit_tests PRIVATE ingot_api test_support ${LIBRARY_criterion})
 
+# libingot, in which the CPU runs the CUDA source of custom kernels.
+add_library(ingot_simulated SHARED simulator/simulator.c)
+target_link_libraries(ingot_simulated PRIVATE ingot_api)
+target_compile_definitions(ingot_simulated PRIVATE FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/simulator")
+target_link_options(ingot_simulated PRIVATE "LINKER:--wrap=device_open"
+                    "LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/api/ingot.map")
+
 file(GLOB tool_sources CONFIGURE_DEPENDS tools/*.c)
 foreach(source IN LISTS tool_sources)
   get_filename_component(name ${source} NAME_WE)

@@ -30,8 +30,11 @@ bool tile_has_codes(const TileKernel *kernel) {
         has_codes |= dtype_is_code(kernel->parameters.items[index].dtype);
     }
     for (TileValue value = 1; value < kernel->instructions.count; value++) {
-        TileCode code = tile_at(kernel, value)->code;
-        has_codes |= code == TILE_ENCODE || code == TILE_DECODE;
+        const TileInstruction *instruction = tile_at(kernel, value);
+        TileCode code = instruction->code;
+        bool has_format = code == TILE_ENCODE || code == TILE_DECODE || code == TILE_ROUND ||
+                          code == TILE_LOAD_AT || code == TILE_STORE_AT;
+        has_codes |= has_format && dtype_is_code((DType)instruction->integer);
     }
     return has_codes;
 }

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "device/cpu/host.h"
 #include "device/cuda/attention.h"
+#include "device/cuda/custom_ops.h"
 #include "device/cuda/emit.h"
 #include "device/cuda/fused_attention.h"
 #include "device/cuda/gpu.h"
@@ -540,6 +541,7 @@ Device *cuda_open(const DeviceOptions *options, Error *error) {
     cuda->fused = fused_attention_open(gpu);
     describe_abilities(cuda);
     device->ops = &CUDA_OPS;
+    device->custom = &CUDA_CUSTOM_OPS;
     device->kind = DEVICE_CUDA;
     device->processors = gpu->processors;
     device->lanes = WARP_LANES;
@@ -549,6 +551,10 @@ Device *cuda_open(const DeviceOptions *options, Error *error) {
 
 Gpu *cuda_gpu(Device *device) {
     return &enter(device)->gpu;
+}
+
+void cuda_note_work(Device *device) {
+    cuda_trace_note_work(&((Cuda *)device)->trace);
 }
 
 // Runs with another library's work are not recorded, so CUPTI would only slow their launches.

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "device/custom.h"
+
+extern const CustomOps CUDA_CUSTOM_OPS;

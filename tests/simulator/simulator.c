@@ -1,0 +1,73 @@
+// Makes the CPU run custom kernels as a GPU would: from their CUDA source, which the C++ compiler
+// builds on machine.cuh. INGOT_SIMULATED_CAPABILITY names another GPU than Hopper.
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "device/cuda/custom/emit.h"
+
+extern const char embedded_cuda_custom_prelude[];
+
+typedef void RunPrograms(const KernelArgument *arguments, int64_t programs, int32_t threads,
+                         int64_t shared_bytes);
+
+static bool emit(Device *device, const TileKernel *kernel, CustomOptions options, Buffer *source,
+                 CustomNeeds *needs, Error *error) {
+    (void)device;
+    CustomTarget target = CUSTOM_TARGET_H100;
+    const char *capability = getenv("INGOT_SIMULATED_CAPABILITY");
+    if (capability != NULL) {
+        target.capability = (int)strtol(capability, NULL, 10);
+    }
+    return cuda_emit_custom(target, kernel, options, source, needs, error);
+}
+
+static bool compile(const char *source, const char *path) {
+    Buffer command = {0};
+    buffer_format(&command, "c++ -x c++ -std=c++17 -w -pipe -fPIC -shared -I%s -o %s -", FOLDER,
+                  path);
+    FILE *compiler = popen(buffer_string(&command), "w");
+    buffer_free(&command);
+    if (compiler == NULL) {
+        return false;
+    }
+    // What stands before the prelude is the hardware's.
+    fprintf(compiler, "#include \"machine.cuh\"\n%s\nDEFINE_RUN_PROGRAMS\n",
+            strstr(source, embedded_cuda_custom_prelude));
+    return pclose(compiler) == 0;
+}
+
+static DeviceKernel *build(Device *device, const char *source, Error *error) {
+    (void)device;
+    char path[] = "/tmp/ingot-simulated-XXXXXX";
+    close(mkstemp(path));
+    void *library = compile(source, path) ? dlopen(path, RTLD_NOW) : NULL;
+    unlink(path);
+    if (library == NULL) {
+        error_record(error, ERROR_RUNTIME, "the simulator could not build a kernel");
+        return NULL;
+    }
+    return dlsym(library, "run_programs");
+}
+
+static bool launch(Device *device, const CustomLaunch *request, Error *error) {
+    (void)device;
+    (void)error;
+    ((RunPrograms *)request->kernel)(request->arguments, request->programs, request->needs.threads,
+                                     request->needs.scratch_bytes);
+    return true;
+}
+
+static const CustomOps SIMULATED_OPS = {emit, build, launch};
+
+Device *__real_device_open(const DeviceOptions *options, Error *error);
+Device *__wrap_device_open(const DeviceOptions *options, Error *error);
+
+Device *__wrap_device_open(const DeviceOptions *options, Error *error) {
+    Device *device = __real_device_open(options, error);
+    if (device != NULL) {
+        device->custom = &SIMULATED_OPS;
+    }
+    return device;
+}
