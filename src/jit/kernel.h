@@ -2,16 +2,10 @@
 // and keeps its variants. One thread at a time may use it, and only that one calls its resolvers.
 #pragma once
 
+#include "jit/binding.h"
 #include "jit/variant.h"
 
 typedef struct JitKernel JitKernel;
-
-// What a parameter's argument may decide besides its type.
-typedef enum {
-    SPECIALIZE_FULLY,   // whether it is 1, and whether it is a multiple of 16
-    SPECIALIZE_ON_ONE,  // do_not_specialize_on_alignment
-    SPECIALIZE_NOTHING, // do_not_specialize
-} Specialization;
 
 // `specializations` has one for each parameter, or is NULL. The device, the function, and any
 // function that a call gives as an argument must outlive the kernel.
@@ -22,9 +16,16 @@ void jit_kernel_free(JitKernel *kernel);
 Device *jit_kernel_device(const JitKernel *kernel);
 const TritonFunction *jit_kernel_function(const JitKernel *kernel);
 
+bool jit_kernel_bind(const JitKernel *kernel, const JitCall *call, JitBinding *binding,
+                     Error *error);
+
 // The call's variant, which the kernel owns. The first may leave it unbuilt.
 JitVariant *jit_kernel_lower(JitKernel *kernel, const JitCall *call, Error *error);
 JitVariant *jit_kernel_compile(JitKernel *kernel, const JitCall *call, Error *error);
+
+// The same as a launch needs it: it also checks that the call's tensors can be used so.
+JitVariant *jit_kernel_prepare(JitKernel *kernel, const JitCall *call, JitBinding *binding,
+                               Error *error);
 
 // Compiles if it must, and queues the call. If that checks bounds it also waits, and a fault is an
 // ERROR_RUNTIME with its line, its tensor and its program.

@@ -2,15 +2,11 @@
 // then makes the one launch.
 #pragma once
 
-#include "jit/kernel.h"
+#include "jit/timer.h"
 
 // The median of the launches that fit in about `budget` seconds. On a GPU each starts with a cold
 // L2 cache.
 bool jit_time(JitKernel *kernel, const JitCall *call, double budget, double *seconds, Error *error);
-
-// Runs before and after each launch of a candidate. Work that it puts in the call's stream is in
-// order with the launch, and is not timed.
-typedef bool JitHook(void *context, int32_t candidate, bool is_before, Error *error);
 
 typedef struct {
     const JitCall *candidates; // with the same tensors and stream
@@ -27,3 +23,7 @@ typedef struct {
 // The fastest candidate's number, or -1. They are compiled side by side. Those that do not fit the
 // device or fail a static_assert are skipped, unless all do.
 int32_t jit_tune(JitKernel *kernel, const JitContest *contest, Error *error);
+
+// The same with a timer that is open, and without the disk cache.
+int32_t jit_race(JitTimer *timer, const JitCall *candidates, int32_t count, double *seconds,
+                 Error *error);

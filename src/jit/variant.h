@@ -16,12 +16,9 @@ typedef struct {
     DeviceKernel *code;
 } JitVariant;
 
-// The next two in one.
-JitVariant *jit_variant_compile(Device *device, const TritonFunction *function,
-                                const TritonSignature *signature, CustomOptions options,
-                                Error *error);
-
 // An option that is 0 is the default.
+CustomOptions jit_options_or_default(CustomOptions options);
+
 JitVariant *jit_variant_lower(Device *device, const TritonFunction *function,
                               const TritonSignature *signature, CustomOptions options,
                               Error *error);
@@ -29,8 +26,13 @@ JitVariant *jit_variant_lower(Device *device, const TritonFunction *function,
 // Does nothing if it is built. Blocks that the device cannot hold are ERROR_MEMORY.
 bool jit_variant_build(JitVariant *variant, Error *error);
 
-// Builds different variants of one device side by side. Those that are NULL are passed over. Each
-// has its own place in `errors`.
+// Those two in one.
+JitVariant *jit_variant_compile(Device *device, const TritonFunction *function,
+                                const TritonSignature *signature, CustomOptions options,
+                                Error *error);
+
+// Builds variants of one device side by side. Those that are NULL are passed over. Each has its own
+// place in `errors`.
 void jit_variants_build(JitVariant *const *variants, int64_t count, Error *errors);
 
 void jit_variant_free(JitVariant *variant);
@@ -40,6 +42,9 @@ static inline bool jit_variant_writes(const JitVariant *variant, int32_t pointer
     return pointer >= 64 || (variant->lowered.written >> pointer & 1) != 0;
 }
 
+// Of what it computes and of its options; the same in every process.
+uint64_t jit_variant_hash(const JitVariant *variant, uint64_t seed);
+
 KernelArgument jit_real_argument(double real);
 
 // Queues it, with no lookup, allocation or waiting, so it can be recorded. `arguments` has the
@@ -47,3 +52,7 @@ KernelArgument jit_real_argument(double real);
 // if it checks bounds, part 3 of a TritonKernel's parameters.
 bool jit_variant_launch(const JitVariant *variant, const KernelArgument *arguments, JitGrid grid,
                         JitStream stream, Error *error);
+
+// Work on the device's first queue between these two takes its place in the stream.
+bool jit_join_stream(Device *device, JitStream stream, Error *error);
+bool jit_leave_stream(Device *device, JitStream stream, Error *error);
