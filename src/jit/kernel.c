@@ -8,6 +8,7 @@ struct JitKernel {
     const TritonFunction *function;
     JitParameter *parameters;
     int32_t parameter_count;
+    const Reporter *reporter;
     ARRAY(JitVariant *) variants;
     Map numbers;  // of the variants, by options and signature
     Buffer key;   // kept, so that a launch allocates nothing
@@ -44,6 +45,10 @@ void jit_kernel_free(JitKernel *kernel) {
     free(kernel);
 }
 
+void jit_kernel_set_reporter(JitKernel *kernel, const Reporter *reporter) {
+    kernel->reporter = reporter;
+}
+
 Device *jit_kernel_device(const JitKernel *kernel) {
     return kernel->device;
 }
@@ -56,6 +61,14 @@ bool jit_kernel_bind(const JitKernel *kernel, const JitCall *call, JitBinding *b
                      Error *error) {
     return jit_bind(kernel->parameters, kernel->parameter_count, call, binding, error) ||
            error_prefix(error, "%s", triton_function_name(kernel->function));
+}
+
+static void tell_printed(const Reporter *reporter, const char *text) {
+    while (text[0] != '\0') {
+        int length = (int)strcspn(text, "\n");
+        report_message(reporter, "%.*s", length, text);
+        text += length + (text[length] == '\n');
+    }
 }
 
 static JitVariant *find_variant(JitKernel *kernel, const JitCall *call, JitBinding *binding,
@@ -77,6 +90,7 @@ static JitVariant *find_variant(JitKernel *kernel, const JitCall *call, JitBindi
     if (variant != NULL) {
         map_put(&kernel->numbers, key->bytes, key->size, kernel->variants.count);
         array_push(&kernel->variants, variant);
+        tell_printed(kernel->reporter, buffer_string(&variant->lowered.printed));
     }
     return variant;
 }

@@ -13,6 +13,9 @@ JitKernel *jit_kernel_create(Device *device, const TritonFunction *function,
                              const Specialization *specializations);
 void jit_kernel_free(JitKernel *kernel);
 
+// It is told what tl.static_print writes, once for each variant. It is borrowed.
+void jit_kernel_set_reporter(JitKernel *kernel, const Reporter *reporter);
+
 Device *jit_kernel_device(const JitKernel *kernel);
 const TritonFunction *jit_kernel_function(const JitKernel *kernel);
 
