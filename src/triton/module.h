@@ -35,11 +35,11 @@ typedef struct {
 
 TritonMarks triton_entry_marks(const TritonEntry *entry, int32_t parameter);
 
-// A triton.Config.
+// Settings of a launch: a caller's, or those of a triton.Config.
 typedef struct {
     const TritonValue *const *values; // one for each parameter; NULL where it has none
-    int32_t warps;
-    int32_t stages;
+    int32_t warps;                    // 0 if it is not set
+    int32_t stages;                   // the same
 } TritonConfig;
 
 typedef struct {
@@ -48,13 +48,20 @@ typedef struct {
 } TritonConfigs;
 
 // Apart from triton_module_find(), so that configurations that need Python stop only those who need
-// them. They lie in the arena.
-bool triton_entry_configs(const TritonEntry *entry, Arena *arena, TritonConfigs *configs,
-                          Error *error);
+// them.
+bool triton_entry_configs(const TritonEntry *entry, TritonConfigs *configs, Error *error);
 
-// Fills `arguments`, one for each parameter, from the first of these that has it: `given`, which is
-// NULL where the caller has none; the configuration, which may be NULL; a heuristic; the default.
-// Numbers are given and returned as constants, and not as TRITON_SCALARs.
-bool triton_entry_arguments(const TritonEntry *entry, const TritonValue *const *given,
-                            const TritonConfig *config, Arena *arena, TritonValue *arguments,
+typedef struct {
+    TritonValue *values; // one for each parameter; numbers are constants, and not TRITON_SCALARs
+    int32_t warps;       // 0 if nothing sets it
+    int32_t stages;
+} TritonArguments;
+
+// Takes each setting from the first of these that has it: `given`; `config`, which may be NULL; a
+// heuristic; the parameter's default. The values lie in the arena.
+bool triton_entry_arguments(const TritonEntry *entry, const TritonConfig *given,
+                            const TritonConfig *config, Arena *arena, TritonArguments *arguments,
                             Error *error);
+
+// The parameter's number, or -1.
+int32_t triton_entry_parameter(const TritonEntry *entry, const char *name);
