@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "device/cpu/coarse_calls.h"
 #include "device/cpu/compiler.h"
+#include "device/cpu/custom/runner.h"
 #include "device/cpu/emit.h"
 #include "device/cpu/host.h"
 #include "device/cpu/matmul_thin.h"
@@ -26,6 +27,7 @@ typedef struct {
     CpuCompiler *compiler;
     ARRAY(double) marks;
     CpuTrace trace;
+    CustomRunner runner;
 } Cpu;
 
 static void *cpu_allocate(Device *device, int64_t bytes, Error *error) {
@@ -93,6 +95,13 @@ static void cpu_launch(Device *device, const KernelLaunch *launch) {
     int64_t tasks = divide_up(launch->programs, split.programs_in_a_task);
     cpu_engine_run(&((Cpu *)device)->engine, tasks, run_programs, &split);
     cpu_trace_note_work(&((Cpu *)device)->trace);
+}
+
+static bool launch_custom(Device *device, const CustomLaunch *launch, Error *error) {
+    Cpu *cpu = (Cpu *)device;
+    bool ok = cpu_custom_run(&cpu->runner, &cpu->engine, launch, error);
+    cpu_trace_note_work(&cpu->trace);
+    return ok;
 }
 
 static int64_t cpu_scratch_bytes(Device *device, const CoarseCall *call) {
@@ -225,6 +234,7 @@ static void cpu_close(Device *device) {
     cpu_compiler_close(cpu->compiler);
     array_free(&cpu->marks);
     cpu_trace_close(&cpu->trace);
+    cpu_custom_close(&cpu->runner);
     free(cpu);
 }
 
@@ -257,6 +267,8 @@ static const DeviceOps CPU_OPS = {
     .close = cpu_close,
 };
 
+static const CustomOps CUSTOM_OPS = {cpu_custom_emit, cpu_build, launch_custom};
+
 static const double THREAD_FLOPS[] = {
     [ISA_PORTABLE] = 20e9,     [ISA_AVX2] = 75e9, [ISA_AVX512] = 110e9,
     [ISA_AVX512_BF16] = 210e9, [ISA_AMX] = 600e9,
@@ -286,6 +298,7 @@ Device *cpu_open(const DeviceOptions *options, Error *error) {
         .thread_bf16_flops = THREAD_FLOPS[isa],
         .thread_fp32_flops = THREAD_FLOPS[min64(isa, ISA_AVX512)],
         .row_cost = matmul_thin_cost(&cpu->engine),
+        .custom = &CUSTOM_OPS,
     };
     Buffer model = {0};
     host_append_processor_name(&model);
