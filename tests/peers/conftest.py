@@ -147,3 +147,13 @@ def tiny_run(tmp_path_factory, device):
         "device": device,
         "deterministic": True,
     }
+
+
+@pytest.fixture
+def probe(tmp_path, device):
+    """Holds the body of one Triton kernel to real Triton."""
+    import torch
+    from triton_probe import Probe
+
+    torch.manual_seed(0)
+    return Probe(tmp_path, device)

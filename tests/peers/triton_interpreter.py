@@ -1,8 +1,12 @@
 """Fills the gaps between Triton's interpreter and compiled Triton, from NumPy and ml_dtypes.
 
-As it comes, it computes on the bits of bf16 as integers, cuts fp32 down to bf16 without rounding,
-rounds to FP8 with no carry into the exponent, leaves float arguments as Python's, and has no
-libdevice. Its rules for types, which it shares with the compiler, are left alone.
+Its rules for types, which the compiler shares, are left alone. As it comes, the interpreter:
+
+- computes on the bits of bf16 as integers, and cuts fp32 down to bf16 without rounding;
+- rounds to FP8 with no carry into the exponent;
+- lets a NaN win `maximum` and `minimum`, and misreads the broadcast operands of atomics;
+- fails on a sum that wraps, on `~` of an unsigned number, and on a broadcast comparison of floats;
+- leaves float arguments as Python's, and has no libdevice.
 """
 
 import functools
@@ -14,6 +18,14 @@ import triton.language as tl  # type: ignore[import-untyped]
 from triton.language.extra import libdevice  # type: ignore[import-untyped]
 from triton.runtime import interpreter  # type: ignore[import-untyped]
 
+Builder, Handle = interpreter.InterpreterBuilder, interpreter.TensorHandle
+stock_dtype = interpreter._get_np_dtype
+stock_argument = interpreter._implicit_cvt
+stock_binary = Builder.binary_op
+stock_atomic = Builder.create_atomic_rmw
+stock_total = interpreter.ReduceScanOpInterface.to_tensor
+stock_call = interpreter.InterpretedFunction.__call__
+
 FORMATS: dict[str, Any] = {
     "fp8e4nv": ml_dtypes.float8_e4m3fn,
     "fp8e5": ml_dtypes.float8_e5m2,
@@ -22,7 +34,8 @@ FORMATS: dict[str, Any] = {
     "fp32": np.float32,
     "fp64": np.float64,
 }
-LIBDEVICE: dict[str, Any] = {
+NAMED_ALIKE = "tanh sinh cosh tan exp expm1 log log1p log10 sqrt trunc rint fmod copysign"
+LIBDEVICE: dict[str, Any] = {name: getattr(np, name) for name in NAMED_ALIKE.split()} | {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "round": lambda x: np.trunc(x + np.copysign(np.float64(0.5), x)),
     "pow": np.power,
@@ -30,25 +43,11 @@ LIBDEVICE: dict[str, Any] = {
     "acos": np.arccos,
     "atan": np.arctan,
     "atan2": np.arctan2,
-} | {
-    name: getattr(np, name)
-    for name in [
-        "tanh",
-        "sinh",
-        "cosh",
-        "tan",
-        "exp",
-        "expm1",
-        "log",
-        "log1p",
-        "log10",
-        "sqrt",
-        "trunc",
-        "rint",
-        "fmod",
-        "copysign",
-    ]
 }
+
+
+def numpy_dtype(dtype: Any) -> np.dtype:
+    return np.dtype(ml_dtypes.bfloat16) if dtype.scalar == tl.bfloat16 else stock_dtype(dtype)
 
 
 def convert(data: np.ndarray, source: Any, target: Any, rounding: Any) -> np.ndarray:
@@ -64,33 +63,44 @@ def convert(data: np.ndarray, source: Any, target: Any, rounding: Any) -> np.nda
     return rounded
 
 
-def bf16_constant(builder: Any, value: float) -> Any:
-    return interpreter.TensorHandle(np.array([value], ml_dtypes.bfloat16), tl.bfloat16)
+def argument(value: Any) -> Any:
+    if isinstance(value, float):
+        return interpreter.interpreter_semantic.scalar_constant(value, tl.float32)
+    return stock_argument(value)
+
+
+def binary(builder: Any, a: Any, b: Any, function: Any) -> Any:
+    result = stock_binary(builder, a, b, function)
+    return Handle(result.data, tl.int1) if result.data.dtype == bool else result
+
+
+def atomic(builder: Any, operation: Any, *arguments: Any) -> Any:
+    copies = (x.clone() if isinstance(x, Handle) else x for x in arguments)
+    return stock_atomic(builder, operation, *copies)
+
+
+def wrapped_total(operation: Any, total: Any, dtype: Any) -> Any:
+    return stock_total(operation, np.asarray(total).astype(numpy_dtype(dtype)), dtype)
 
 
 def elementwise(function: Any, *blocks: Any) -> Any:
     data = [block.handle.data for block in blocks]
-    handle = interpreter.TensorHandle(function(*data).astype(data[0].dtype), blocks[0].dtype)
-    return tl.tensor(handle, blocks[0].type)
+    return tl.tensor(Handle(function(*data).astype(data[0].dtype), blocks[0].dtype), blocks[0].type)
 
 
-@functools.cache
 def mend() -> None:
-    stock_dtype = interpreter._get_np_dtype
-    stock_argument = interpreter._implicit_cvt
-
-    def numpy_dtype(dtype: Any) -> np.dtype:
-        return np.dtype(ml_dtypes.bfloat16) if dtype.scalar == tl.bfloat16 else stock_dtype(dtype)
-
-    def argument(value: Any) -> Any:
-        if isinstance(value, float):
-            return interpreter.interpreter_semantic.scalar_constant(value, tl.float32)
-        return stock_argument(value)
-
     interpreter._get_np_dtype = numpy_dtype
-    interpreter._implicit_cvt = argument
     interpreter._convert_float = convert
-    interpreter.InterpreterBuilder.get_bf16 = bf16_constant
+    interpreter._implicit_cvt = argument
+    interpreter.ReduceScanOpInterface.to_tensor = wrapped_total
+    Builder.binary_op = binary
+    Builder.create_atomic_rmw = atomic
+    Builder.get_bf16 = lambda _, value: Handle(np.array([value], FORMATS["bf16"]), tl.bfloat16)
+    Builder.get_all_ones_value = lambda _, type: Handle(
+        ~np.zeros(1, numpy_dtype(type)), type.scalar
+    )
+    Builder.create_maxnumf = lambda builder, a, b: binary(builder, a, b, np.fmax)
+    Builder.create_minnumf = lambda builder, a, b: binary(builder, a, b, np.fmin)
     for name, function in LIBDEVICE.items():
         setattr(libdevice, name, functools.partial(elementwise, function))
 
@@ -98,7 +108,6 @@ def mend() -> None:
 @functools.cache
 def patch_the_language_once() -> None:
     """Each call of a jit function would patch it anew, which is most of the interpreter's time."""
-    stock_call = interpreter.InterpretedFunction.__call__
     seen_modules: set[str] = set()
 
     def call(function: Any, *arguments: Any, **keywords: Any) -> Any:

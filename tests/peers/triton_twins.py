@@ -34,7 +34,7 @@ def load(path: Path, package: str) -> ModuleType:
     """Both packages read a kernel's text from the file itself, whose lines stay where they are."""
     if package == THEIRS and is_interpreted():
         importlib.import_module("triton_interpreter").mend()
-    module = ModuleType(f"{package}_{path.stem}".replace(".", "_"))
+    module = ModuleType(f"{path.stem}_on_{package}".replace(".", "_"))
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     exec(compile(with_imports_of(package, path.read_text()), path, "exec"), vars(module))
