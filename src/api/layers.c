@@ -168,9 +168,8 @@ IngotValue ingot_cross_entropy(IngotGraph *graph, IngotValue logits, IngotValue 
     }
     Graph *inner = graph->graph;
     Value column = graph_reshape_rows(inner, ids, SHAPE(1));
-    Value end = graph_constant(inner, DTYPE_I32, (double)columns_of(graph, scores));
-    Value is_ignored = graph_binary(inner, OP_LESS, column, graph_constant(inner, DTYPE_I32, 0));
-    Value is_in_range = graph_binary(inner, OP_LESS, column, end);
+    Value is_ignored = graph_is_below(inner, column, 0);
+    Value is_in_range = graph_is_below(inner, column, (double)columns_of(graph, scores));
     Value zero = graph_constant(inner, DTYPE_F32, 0);
     Value losses = graph_select(inner, is_ignored, zero, nn_cross_entropy(inner, scores, ids));
     // A factor, so that the gradient is spoiled as well.

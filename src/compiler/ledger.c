@@ -167,8 +167,7 @@ static void count_losses(Ledger *ledger, CodeFormat format, Value magnitudes, Va
         array_push(&ledger->clipped,
                    count_where(ledger, graph_binary(graph, OP_LESS, clips, scaled)));
     }
-    Value is_small =
-        graph_binary(graph, OP_LESS, scaled, graph_constant_like(graph, scaled, format.vanishes));
+    Value is_small = graph_is_below(graph, scaled, format.vanishes);
     Value is_not_zero =
         graph_binary(graph, OP_LESS, graph_constant_like(graph, scaled, 0), magnitudes);
     array_push(&ledger->vanished,
@@ -211,8 +210,7 @@ static Value with_new_peaks(const Ledger *ledger, Value noted) {
     Value slots = graph_cast(graph, graph_iota(graph, count_slots(ledger)), DTYPE_F32);
     Value is_own = graph_binary(graph, OP_EQUAL, graph_reshape_rows(graph, slots, SHAPE(1)),
                                 graph_table(graph, ledger->slots.items, row));
-    Value is_finite =
-        graph_binary(graph, OP_LESS, peaks, graph_constant_like(graph, peaks, FLT_MAX));
+    Value is_finite = graph_is_below(graph, peaks, FLT_MAX);
     Value own = graph_select(graph, graph_binary(graph, OP_AND, is_own, is_finite), peaks,
                              graph_constant_like(graph, peaks, 0));
     return graph_binary(graph, OP_MAXIMUM, noted, graph_reduce(graph, OP_MAX, own, 1));
@@ -270,8 +268,7 @@ static void close_counts(const Ledger *ledger) {
     }
     if (ledger->options->ends_step) {
         counts = graph_all_reduce(graph, OP_SUM, counts, MESH_ALL);
-        Value all = graph_binary(graph, OP_MAXIMUM, graph_slice(graph, counts, 0, 2, 1),
-                                 graph_constant_like(graph, counts, 1));
+        Value all = graph_at_least(graph, graph_slice(graph, counts, 0, 2, 1), 1);
         graph_output(graph, SCALING_LOST_SHARES,
                      graph_divide(graph, graph_slice(graph, counts, 0, 0, 2), all));
         counts = graph_zeros(graph, DTYPE_F32, SHAPE(3));

@@ -155,11 +155,10 @@ static Value find_block_scales(Graph *graph, Scaling scaling, const Quantized *t
 }
 
 // Repeats each block's factor for all of its elements.
-static Value spread(Graph *graph, Value factors, Shape shape, int32_t block) {
+static Value spread(Graph *graph, Value factors, Value matrix, int32_t block) {
+    Shape shape = graph_shape(graph, matrix);
     if (graph_size(graph, factors, 0) != shape.dims[0]) {
-        Node iota = {OP_IOTA, DTYPE_I32, shape_with_rows(shape, SCALAR_SHAPE)};
-        Value rows = graph_cast(graph, graph_add_node(graph, iota), DTYPE_F32);
-        Value blocks = graph_cast(graph, graph_scale(graph, rows, 1.0 / block), DTYPE_I32);
+        Value blocks = graph_quotient(graph, graph_row_numbers(graph, matrix), block);
         factors = graph_gather(graph, stored(graph, factors, false), blocks);
     }
     int64_t columns = graph_size(graph, factors, 1);
@@ -177,7 +176,7 @@ static Operand quantize_blocks(Ledger *ledger, Quantized *tensor, int inner_axis
     }
     Value factors = graph_divide(graph, graph_constant(graph, DTYPE_F32, 1),
                                  graph_cast(graph, tensor->scales, DTYPE_F32));
-    factors = spread(graph, factors, graph_shape(graph, tensor->matrix), scaling_block(scaling));
+    factors = spread(graph, factors, tensor->matrix, scaling_block(scaling));
     Value wide = widened(graph, tensor->matrix, is_square || inner_axis ? FOR_ROWS : FOR_COLUMNS);
     Value codes = encode(ledger, tensor, wide, factors);
     return (Operand){inner_axis == 0 ? stored(graph, codes, true) : codes, tensor->scales};

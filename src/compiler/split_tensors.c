@@ -271,8 +271,7 @@ static Value split_lookup(const Rewrite *rewrite, Value old) {
     Value column = graph_reshape_rows(graph, indices, SHAPE(1));
     Value is_late_enough =
         graph_binary(graph, OP_LESS, graph_constant_like(graph, column, -1), column);
-    Value is_early_enough =
-        graph_binary(graph, OP_LESS, column, graph_constant_like(graph, column, rows));
+    Value is_early_enough = graph_is_below(graph, column, rows);
     Value is_own = graph_binary(graph, OP_AND, is_late_enough, is_early_enough);
     Value found = graph_gather(graph, table, indices);
     return sum_by_tokens(rewrite, old,

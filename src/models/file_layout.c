@@ -62,9 +62,9 @@ const char *file_layout_tensor_name(const FileLayout *layout, const char *weight
     return pair != NULL ? in_other_form(weight, pair->weight, pair->tensor, arena) : weight;
 }
 
-bool file_layout_is_wide(const FileLayout *layout, const char *weight) {
+bool file_layout_widens(const FileLayout *layout, const char *weight) {
     const TensorName *pair = find_pair(layout, weight);
-    return pair != NULL && pair->is_wide;
+    return pair != NULL && pair->is_widened;
 }
 
 static const char *weight_name(const FileLayout *layout, const char *tensor, Arena *arena) {

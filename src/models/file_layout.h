@@ -10,7 +10,7 @@
 typedef struct {
     const char *weight;
     const char *tensor;
-    bool is_wide; // it is fp32 there, as transformers keeps it
+    bool is_widened; // it trains in the run's precision, but is saved in fp32, as transformers does
 } TensorName;
 
 // Zeroed where they do not differ.
@@ -37,7 +37,7 @@ extern const TensorName DEEPSEEK_V4_NAMES[];
 // The name that a weight is saved under. It is `weight`, or lives in `arena`.
 const char *file_layout_tensor_name(const FileLayout *layout, const char *weight, Arena *arena);
 
-bool file_layout_is_wide(const FileLayout *layout, const char *weight);
+bool file_layout_widens(const FileLayout *layout, const char *weight);
 
 // Takes `tensors`, and returns them with the names of weights as their keys, and with stacked
 // experts apart. Two tensors for one weight are ERROR_INPUT.

@@ -13,8 +13,7 @@ typedef struct {
 } Listing;
 
 bool model_saves_wide(const Model *model, const Weight *weight) {
-    return weight->is_wide || weight->choices > 0 ||
-           file_layout_is_wide(&model->family->files, weight->name);
+    return weight->is_wide || file_layout_widens(&model->family->files, weight->name);
 }
 
 static bool claims_further(const Model *model) {

@@ -17,12 +17,6 @@ Value nn_clamped_swiglu(Graph *graph, Value gate, Value up, double limit) {
     return nn_swiglu(graph, graph_at_most(graph, gate, limit), bounded_up);
 }
 
-Value nn_softmax(Graph *graph, Value x) {
-    Value peak = graph_unary(graph, OP_STOP_GRADIENT, graph_reduce(graph, OP_MAX, x, -1));
-    Value weights = graph_unary(graph, OP_EXP, graph_subtract(graph, x, peak));
-    return graph_divide(graph, weights, graph_reduce(graph, OP_SUM, weights, -1));
-}
-
 // log(1 + e) loses the digits of a small e, so there its series serves.
 Value nn_softplus(Graph *graph, Value x) {
     Value bounded = graph_at_most(graph, graph_at_least(graph, x, -80), 20);

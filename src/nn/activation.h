@@ -8,8 +8,7 @@ Value nn_swiglu(Graph *graph, Value gate, Value up);
 // The same with the gate at most `limit`, and `up` within it either way. A limit of 0 is none.
 Value nn_clamped_swiglu(Graph *graph, Value gate, Value up, double limit);
 
-// Both take fp32. The softmax is along the last axis. The softplus, log(1 + exp x), is never 0.
-Value nn_softmax(Graph *graph, Value x);
+// log(1 + exp x) of fp32 values, which is never 0.
 Value nn_softplus(Graph *graph, Value x);
 
 // GELU in its approximation by tanh, which transformers calls `gelu_new`. Computed in fp32.

@@ -21,7 +21,7 @@ Value nn_dpo_rewards(Graph *graph, Value policy, Value reference, double beta) {
 // log(1 + exp(x)), with no exponent above 0. Any shift gives the same value, so none of the
 // gradient flows through it. That keeps the gradient exact at x = 0, where every run starts.
 static Value softplus(Graph *graph, Value x) {
-    Value larger = graph_binary(graph, OP_MAXIMUM, x, graph_constant_like(graph, x, 0));
+    Value larger = graph_at_least(graph, x, 0);
     Value peak = graph_unary(graph, OP_STOP_GRADIENT, larger);
     Value one = graph_unary(graph, OP_EXP, graph_unary(graph, OP_NEGATE, peak));
     Value other = graph_unary(graph, OP_EXP, graph_subtract(graph, x, peak));

@@ -7,6 +7,7 @@
 #include "nn/auxiliary.h"
 #include "nn/history.h"
 #include "nn/linear.h"
+#include "nn/softmax.h"
 
 // Finite, so that a token with no key yet has a softmax too.
 #define MASKED_SCORE (-1e30)
@@ -48,13 +49,6 @@ Value nn_index(const Network *network, Indexer indexer, int64_t chosen) {
     return nn_history_rows(network, graph_search(network->graph, search, count));
 }
 
-static Value log_softmax(Graph *graph, Value x) {
-    Value peak = graph_unary(graph, OP_STOP_GRADIENT, graph_reduce(graph, OP_MAX, x, -1));
-    Value shifted = graph_subtract(graph, x, peak);
-    Value total = graph_reduce(graph, OP_SUM, graph_unary(graph, OP_EXP, shifted), -1);
-    return graph_subtract(graph, shifted, graph_unary(graph, OP_LOG, total));
-}
-
 void nn_indexer_loss(const Network *network, Indexer indexer, Value rows, Value attention,
                      Value keys) {
     if (!wants_loss(network)) {
@@ -72,7 +66,7 @@ void nn_indexer_loss(const Network *network, Indexer indexer, Value rows, Value 
     Value masked = graph_constant_like(graph, scores, MASKED_SCORE);
     scores = graph_select(graph, graph_is_below(graph, rows, 0), masked, scores);
     Value terms = graph_multiply(graph, wanted,
-                                 graph_subtract(graph, log_wanted, log_softmax(graph, scores)));
+                                 graph_subtract(graph, log_wanted, nn_log_softmax(graph, scores)));
     Value loss = graph_total(graph, graph_reduce(graph, OP_SUM, terms, -1));
     auxiliary_add(graph, &network->auxiliary->indexer_loss, loss);
     graph_leave(graph, outer);

@@ -74,13 +74,11 @@ static Value scaled_diagonal(Graph *graph, const Group *group, Value b) {
         Value column = scale_in_f32(graph, b, group->scales[member]);
         double end = start + (double)group->b.weights[member].shape.dims[0];
         if (member > 0) {
-            Value is_before =
-                graph_binary(graph, OP_LESS, row, graph_constant_like(graph, row, start));
+            Value is_before = graph_is_below(graph, row, start);
             column = graph_select(graph, is_before, zero, column);
         }
         if (member < group->b.count - 1) {
-            Value is_within =
-                graph_binary(graph, OP_LESS, row, graph_constant_like(graph, row, end));
+            Value is_within = graph_is_below(graph, row, end);
             column = graph_select(graph, is_within, column, zero);
         }
         columns[member] = column;

@@ -96,7 +96,7 @@ static Value with_sign_of(Graph *graph, const Code *code, Value magnitude, Value
     if (!code->is_signed) {
         return magnitude;
     }
-    Value is_negative = graph_binary(graph, OP_LESS, x, graph_constant_like(graph, x, 0));
+    Value is_negative = graph_is_below(graph, x, 0);
     return graph_select(graph, is_negative, graph_unary(graph, OP_NEGATE, magnitude), magnitude);
 }
 
@@ -138,8 +138,8 @@ static Value level_below(Graph *graph, const Code *code, Value power) {
     for (int pair = 0; pair < code->squarings / 2; pair++) {
         root = graph_unary(graph, OP_RSQRT, graph_unary(graph, OP_RSQRT, root));
     }
-    root = graph_binary(graph, OP_MAXIMUM, root, graph_constant_like(graph, root, code->least));
-    root = graph_binary(graph, OP_MINIMUM, root, graph_constant_like(graph, root, code->most - 1));
+    root = graph_at_least(graph, root, code->least);
+    root = graph_at_most(graph, root, code->most - 1);
     return graph_cast(graph, graph_cast(graph, root, DTYPE_I32), DTYPE_F32);
 }
 
@@ -154,7 +154,7 @@ static Value round_to_level(Graph *graph, const Code *code, Value power, Value n
 }
 
 static Value encode(Graph *graph, const Code *code, Value x, Value scales, Value noise) {
-    Value divisor = graph_binary(graph, OP_MAXIMUM, scales, graph_constant_like(graph, x, FLT_MIN));
+    Value divisor = graph_at_least(graph, scales, FLT_MIN);
     Value inverse = graph_divide(graph, graph_constant_like(graph, x, 1), divisor);
     Value fraction = graph_multiply(graph, magnitude_of(graph, code, x), spread(graph, inverse, x));
     Value power = graph_scale(graph, fraction, largest_power(code));

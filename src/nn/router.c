@@ -6,6 +6,7 @@
 #include "nn/activation.h"
 #include "nn/auxiliary.h"
 #include "nn/linear.h"
+#include "nn/softmax.h"
 
 #define LEAST_TOTAL 1e-20
 

@@ -1,8 +1,8 @@
 #include "nn/streams.h"
 
-#include "nn/activation.h"
 #include "nn/linear.h"
 #include "nn/norm.h"
+#include "nn/softmax.h"
 
 Value nn_streams_open(Graph *graph, Value x, StreamOptions options) {
     if (options.count == 0) {

@@ -53,8 +53,7 @@ Update update_begin(Graph *graph, const GradientArray *gradients, double max_nor
     const char *outer = graph_enter(graph, "gradient_norm");
     Update update = {.norm = global_norm(graph, gradients)};
     update.clip_factor = clip_factor(graph, update.norm, max_norm);
-    Value infinity = graph_constant_like(graph, update.norm, INFINITY);
-    update.is_finite = graph_binary(graph, OP_LESS, update.norm, infinity);
+    update.is_finite = graph_is_below(graph, update.norm, INFINITY);
     graph_leave(graph, outer);
     return update;
 }
