@@ -56,8 +56,12 @@ char *arena_string(Arena *arena, const char *text) {
 char *arena_format(Arena *arena, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
+    char short_text[256];
+    int length = vsnprintf(short_text, sizeof short_text, format, arguments);
     va_end(arguments);
+    if (length < (int)sizeof short_text) {
+        return arena_copy(arena, short_text, length);
+    }
 
     char *text = arena_allocate(arena, length + 1, 1);
     va_start(arguments, format);

@@ -106,22 +106,67 @@ static Schedule make_schedule(const Graph *graph, const CompileOptions *options)
     return schedule;
 }
 
-Program *compile_outline(Graph *graph, const CompileOptions *options, Error *error) {
-    Compilation compilation = {graph, options, error};
-    graph->mesh = options->mesh;
-    bool ok = check(&compilation, "model");
-    for (int pass = 0; ok && pass < COUNT_OF(PASSES); pass++) {
-        if (is_needed(options, pass)) {
-            PASSES[pass].run(graph, options);
-            ok = check(&compilation, PASSES[pass].name);
+static int count_passes_before_cut(void) {
+    int count = 0;
+    while (PASSES[count].run != pass_cut_stage) {
+        count++;
+    }
+    return count;
+}
+
+static bool run_passes(Compilation *compilation, int first, int end) {
+    bool ok = true;
+    for (int pass = first; ok && pass < end; pass++) {
+        if (is_needed(compilation->options, pass)) {
+            PASSES[pass].run(compilation->graph, compilation->options);
+            ok = check(compilation, PASSES[pass].name);
         }
     }
-    if (!ok) {
+    return ok;
+}
+
+// Takes `graph`, which is the uncut one or a fork of it.
+static Program *outline_stage(const Compilation *uncut, Graph *graph, int32_t stage) {
+    CompileOptions options = *uncut->options;
+    options.mesh = mesh_at(&options.mesh, MESH_STAGE, stage);
+    graph->mesh = options.mesh;
+    Compilation compilation = {graph, &options, uncut->error, uncut->passes_done};
+    if (!run_passes(&compilation, count_passes_before_cut(), COUNT_OF(PASSES))) {
         graph_destroy(graph);
         return NULL;
     }
-    Program *program = program_create(graph, make_schedule(graph, options), options->device);
-    program_arrange(program, options->savings);
+    Program *program = program_create(graph, make_schedule(graph, &options), options.device);
+    program_arrange(program, options.savings);
+    return program;
+}
+
+bool compile_stage_outlines(Graph *graph, const CompileOptions *options, const int32_t *stages,
+                            int32_t count, Program **programs, Error *error) {
+    Compilation compilation = {graph, options, error};
+    graph->mesh = options->mesh;
+    bool ok =
+        check(&compilation, "model") && run_passes(&compilation, 0, count_passes_before_cut());
+    int32_t last = count - 1;
+    for (int32_t index = 0; index < last; index++) {
+        programs[index] = ok ? outline_stage(&compilation, graph_fork(graph), stages[index]) : NULL;
+        ok = programs[index] != NULL;
+    }
+    if (!ok) {
+        graph_destroy(graph);
+    }
+    programs[last] = ok ? outline_stage(&compilation, graph, stages[last]) : NULL;
+    ok = programs[last] != NULL;
+    for (int32_t index = 0; !ok && index < count; index++) {
+        program_destroy(programs[index]);
+        programs[index] = NULL;
+    }
+    return ok;
+}
+
+Program *compile_outline(Graph *graph, const CompileOptions *options, Error *error) {
+    int32_t stage = mesh_place(&options->mesh, MESH_STAGE);
+    Program *program = NULL;
+    compile_stage_outlines(graph, options, &stage, 1, &program, error);
     return program;
 }
 

@@ -35,6 +35,11 @@ Program *compile(Graph *graph, const CompileOptions *options, Error *error);
 // and no kernels. Its workspace is the most bytes that are in use at once.
 Program *compile_outline(Graph *graph, const CompileOptions *options, Error *error);
 
+// The same for the rank's counterparts on several stages, which share the passes before the cut.
+// On failure, all `programs` are NULL.
+bool compile_stage_outlines(Graph *graph, const CompileOptions *options, const int32_t *stages,
+                            int32_t count, Program **programs, Error *error);
+
 // Gives an outline other savings, in a fraction of the time that it took to make.
 void program_arrange(Program *program, Savings savings);
 

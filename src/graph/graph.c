@@ -15,17 +15,43 @@ Graph *graph_create(void) {
 }
 
 void graph_destroy(Graph *graph) {
-    if (graph == NULL) {
+    // The last of a graph and its forks to be destroyed frees it.
+    if (graph == NULL || graph->forks-- > 0) {
         return;
     }
+    graph_destroy(graph->source);
     array_free(&graph->nodes);
     array_free(&graph->bindings);
     array_free(&graph->token_axes);
-    map_free(&graph->node_numbers);
+    node_table_free(&graph->node_numbers);
     map_free(&graph->binding_numbers);
-    buffer_free(&graph->key);
     arena_free(&graph->arena);
     free(graph);
+}
+
+Graph *graph_fork(Graph *graph) {
+    Graph *fork = NEW(Graph);
+    *fork = (Graph){
+        .objective = graph->objective,
+        .mesh = graph->mesh,
+        .error = graph->error,
+        .scope = graph->scope,
+        .phase = graph->phase,
+        .node_numbers = node_table_copy(&graph->node_numbers),
+        .source = graph,
+    };
+    for (Value value = 0; value < graph->nodes.count; value++) {
+        array_push(&fork->nodes, graph->nodes.items[value]);
+    }
+    for (int64_t axis = 0; axis < graph->token_axes.count; axis++) {
+        array_push(&fork->token_axes, graph->token_axes.items[axis]);
+    }
+    for (int64_t number = 0; number < graph->bindings.count; number++) {
+        array_push(&fork->bindings, graph->bindings.items[number]);
+        map_put_string(&fork->binding_numbers, graph->bindings.items[number].name, number);
+    }
+    graph->forks++;
+    return fork;
 }
 
 Value graph_fail(Graph *graph, const char *format, ...) {
@@ -100,46 +126,12 @@ static Value refuse(Graph *graph, const Node *node, const char *fault) {
     return 0;
 }
 
-// Everything but the scope, field by field, since padding bytes are not defined.
-static void write_key(const Node *node, Buffer *key) {
-    const Attributes *attributes = &node->attributes;
-    const AttentionOptions *attention = &attributes->attention;
-    int32_t small[] = {node->op,
-                       node->dtype,
-                       node->phase,
-                       node->shape.rank,
-                       node->shape.token_axis,
-                       attributes->axis,
-                       attributes->end_axis,
-                       attributes->index,
-                       attributes->count,
-                       attributes->reduction,
-                       attributes->ranks,
-                       attributes->block,
-                       attributes->is_loose,
-                       attributes->is_column_major,
-                       attributes->transpose_a,
-                       attributes->transpose_b,
-                       attention->window,
-                       attention->page_size,
-                       attention->causal};
-    int64_t large[] = {attributes->start, attributes->longest};
-    double real[] = {attributes->constant, attention->scale};
-    buffer_truncate(key, 0);
-    buffer_append(key, small, sizeof small);
-    buffer_append(key, large, sizeof large);
-    buffer_append(key, real, sizeof real);
-    buffer_append(key, node->shape.dims, node->shape.rank * (int64_t)sizeof(int64_t));
-    buffer_append(key, node->operands, node->operand_count * (int64_t)sizeof(Value));
-}
-
-static Value append_node(Graph *graph, const Node *node) {
+static void append_node(Graph *graph, const Node *node) {
     Node *copy = ARENA_NEW(&graph->arena, Node);
     *copy = *node;
     copy->operands = (const Value *)arena_copy(&graph->arena, node->operands,
                                                node->operand_count * (int64_t)sizeof(Value));
     array_push(&graph->nodes, copy);
-    return (Value)(graph->nodes.count - 1);
 }
 
 Value graph_add_node(Graph *graph, Node node) {
@@ -155,12 +147,10 @@ Value graph_add_node(Graph *graph, Node node) {
     if (node.op == OP_RESULT) {
         node.phase = graph_operand(graph, &node, 0)->phase;
     }
-    const Buffer *key = &graph->key;
-    write_key(&node, &graph->key);
-    Value value = (Value)map_get(&graph->node_numbers, key->bytes, key->size, 0);
-    if (value == 0) {
-        value = append_node(graph, &node);
-        map_put(&graph->node_numbers, key->bytes, key->size, value);
+    Value next = (Value)graph->nodes.count;
+    Value value = node_table_intern(&graph->node_numbers, graph->nodes.items, &node, next);
+    if (value == next) {
+        append_node(graph, &node);
     }
     return value;
 }

@@ -13,6 +13,7 @@
 #include "base/map.h"
 #include "base/mesh.h"
 #include "graph/attention_options.h"
+#include "graph/node_table.h"
 #include "graph/op.h"
 #include "graph/shape.h"
 
@@ -190,13 +191,17 @@ struct Graph {
     Phase phase;
 
     Arena arena;
-    Buffer key; // of the node being added
-    Map node_numbers;
+    NodeTable node_numbers;
     Map binding_numbers;
+    Graph *source; // of a fork, whose nodes and names lie in that one's arena
+    int32_t forks; // that are alive
 };
 
 Graph *graph_create(void);
 void graph_destroy(Graph *graph);
+
+// A copy that shares the nodes. Either may be changed or destroyed first, but not in two threads.
+Graph *graph_fork(Graph *graph);
 
 static inline const Node *graph_node(const Graph *graph, Value value) {
     return graph->nodes.items[value];

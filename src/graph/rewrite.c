@@ -12,7 +12,7 @@ static Graph take_nodes(Graph *graph) {
     }
     graph->nodes = (NodeArray){0};
     array_push(&graph->nodes, graph_node(&old, 0));
-    map_free(&graph->node_numbers);
+    node_table_clear(&graph->node_numbers);
     return old;
 }
 
@@ -46,12 +46,16 @@ Value rewrite_copy(const Rewrite *rewrite, Value old) {
     if (node.op == OP_READ) {
         return graph_read(rewrite->graph, node.attributes.index);
     }
-    Value *operands = NEW_ARRAY(Value, node.operand_count);
+    Value few[8] = {0}; // spares nearly all nodes an allocation
+    Value *operands =
+        node.operand_count <= COUNT_OF(few) ? few : NEW_ARRAY(Value, node.operand_count);
     for (int operand = 0; operand < node.operand_count; operand++) {
         operands[operand] = rewrite->renamed[node.operands[operand]];
     }
     Value value = rewrite_copy_as(rewrite, old, node.shape, operands);
-    free(operands);
+    if (operands != few) {
+        free(operands);
+    }
     return value;
 }
 

@@ -144,17 +144,18 @@ static CompileOptions compile_options(const Job *job, Device *device, StepKind k
     };
 }
 
-Program *step_program_outline(const Job *job, Device *device, StepKind kind, BatchSize unit,
-                              StepSettings settings, Error *error) {
+bool step_program_outlines(const Job *job, Device *device, StepKind kind, BatchSize unit,
+                           StepSettings settings, const int32_t *stages, int32_t count,
+                           Program **programs, Error *error) {
     int64_t tokens = unit.tokens * settings.micro_batch_size;
     if (tokens > INT32_MAX - TOKEN_GRANULE) {
-        error_record(error, ERROR_MEMORY,
-                     "%" PRId64 " tokens are too many for one pass; lower micro_batch_size",
-                     tokens);
-        return NULL;
+        return error_set(error, ERROR_MEMORY,
+                         "%" PRId64 " tokens are too many for one pass; lower micro_batch_size",
+                         tokens);
     }
     CompileOptions options = compile_options(job, device, kind, settings);
-    return compile_outline(build_graph(job, kind, unit, settings), &options, error);
+    return compile_stage_outlines(build_graph(job, kind, unit, settings), &options, stages, count,
+                                  programs, error);
 }
 
 // The first rank of each stage dumps its program.

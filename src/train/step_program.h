@@ -43,9 +43,11 @@ bool step_is_whole(const Mesh *mesh, int64_t units, StepSettings settings);
 Program *step_program_compile(const Job *job, StepKind kind, BatchSize unit, StepSettings settings,
                               Error *error);
 
-// Outlines the same for any device: see compile_outline(). Too many tokens are ERROR_MEMORY.
-Program *step_program_outline(const Job *job, Device *device, StepKind kind, BatchSize unit,
-                              StepSettings settings, Error *error);
+// Outlines the same for any device, and for each of these stages: see compile_stage_outlines().
+// Too many tokens are ERROR_MEMORY.
+bool step_program_outlines(const Job *job, Device *device, StepKind kind, BatchSize unit,
+                           StepSettings settings, const int32_t *stages, int32_t count,
+                           Program **programs, Error *error);
 
 // Writes the next run's batch. `spans` is scratch memory, which the caller keeps between calls.
 void step_program_feed(Executable *executable, const Batch *batch, LossScales scales,

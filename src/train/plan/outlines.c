@@ -56,83 +56,103 @@ static bool accumulates(const Outlines *outlines) {
     return count_micro_batches(outlines) > 1 || count_stages(outlines) > 1;
 }
 
-static Program *outline(const Outlines *outlines, int32_t stage, StepKind kind,
-                        StepSettings settings, Error *error) {
-    const Workload *workload = outlines->workload;
-    Job job = *outlines->job;
-    job.mesh = mesh_at(&job.mesh, MESH_STAGE, stage);
-    BatchSize unit = kind == STEP_EVALUATE ? workload->evaluation.unit : workload->training.unit;
-    return step_program_outline(&job, outlines->machine->device, kind, unit, settings, error);
-}
-
-static Program *packed(Program *program) {
-    if (program != NULL) {
-        program_pack(program);
+static Program **program_of(StagePrograms *programs, StepKind kind) {
+    switch (kind) {
+    case STEP_SYNCHRONIZE:
+        return &programs->synchronize;
+    case STEP_UPDATE:
+        return &programs->update;
+    case STEP_EVALUATE:
+        return &programs->evaluation;
+    default:
+        return &programs->gradients;
     }
-    return program;
 }
 
-static bool arrange_update(const Outlines *outlines, StagePrograms *programs, Error *error) {
+static void free_programs(Outlines *outlines, StepKind kind) {
+    for (int32_t index = 0; index < outlines->stage_count; index++) {
+        Program **program = program_of(&outlines->stages[index], kind);
+        program_destroy(*program);
+        *program = NULL;
+    }
+}
+
+// Replaces every stage's program of that kind. On failure, they have none.
+static bool outline(Outlines *outlines, StepKind kind, StepSettings settings, Error *error) {
+    const Workload *workload = outlines->workload;
+    BatchSize unit = kind == STEP_EVALUATE ? workload->evaluation.unit : workload->training.unit;
+    int32_t stages[MOST_STAGES] = {0};
+    Program *programs[MOST_STAGES] = {0};
+    for (int32_t index = 0; index < outlines->stage_count; index++) {
+        stages[index] = outlines->stages[index].stage;
+    }
+    free_programs(outlines, kind);
+    bool ok = step_program_outlines(outlines->job, outlines->machine->device, kind, unit, settings,
+                                    stages, outlines->stage_count, programs, error);
+    for (int32_t index = 0; index < outlines->stage_count; index++) {
+        *program_of(&outlines->stages[index], kind) = programs[index];
+    }
+    return ok;
+}
+
+static void rearrange(Outlines *outlines, StepKind kind) {
+    for (int32_t index = 0; index < outlines->stage_count; index++) {
+        program_arrange(*program_of(&outlines->stages[index], kind),
+                        step_savings(outlines->settings));
+    }
+}
+
+static void pack(Outlines *outlines, StepKind kind) {
+    for (int32_t index = 0; index < outlines->stage_count; index++) {
+        program_pack(*program_of(&outlines->stages[index], kind));
+    }
+}
+
+static bool arrange_update(Outlines *outlines, Error *error) {
     StepSettings settings = outlines->settings;
-    if (programs->update != NULL && programs->update_offload == settings.offload) {
+    const StagePrograms *first = &outlines->stages[0];
+    if (first->update != NULL && outlines->update_offload == settings.offload) {
         return true;
     }
-    if (programs->update != NULL) {
-        program_arrange(programs->update, step_savings(settings));
-    } else {
-        programs->update = outline(outlines, programs->stage, STEP_UPDATE, settings, error);
+    if (first->synchronize == NULL && mesh_size(&outlines->job->mesh, MESH_ALL) > 1) {
+        if (!outline(outlines, STEP_SYNCHRONIZE, settings, error)) {
+            return false;
+        }
+        pack(outlines, STEP_SYNCHRONIZE);
     }
-    if (programs->synchronize == NULL && mesh_size(&outlines->job->mesh, MESH_ALL) > 1) {
-        programs->synchronize =
-            packed(outline(outlines, programs->stage, STEP_SYNCHRONIZE, settings, error));
+    if (first->update != NULL) {
+        rearrange(outlines, STEP_UPDATE);
+    } else if (!outline(outlines, STEP_UPDATE, settings, error)) {
+        return false;
     }
-    programs->update_offload = settings.offload;
-    return packed(programs->update) != NULL && !error_failed(error);
-}
-
-static bool arrange_stage(const Outlines *outlines, StagePrograms *programs, bool has_sizes,
-                          Error *error) {
-    if (has_sizes && programs->gradients != NULL) {
-        program_arrange(programs->gradients, step_savings(outlines->settings));
-    } else {
-        StepKind kind = accumulates(outlines) ? STEP_ACCUMULATE : STEP_WHOLE;
-        program_destroy(programs->gradients);
-        programs->gradients = outline(outlines, programs->stage, kind, outlines->settings, error);
-    }
-    return programs->gradients != NULL &&
-           (!accumulates(outlines) || arrange_update(outlines, programs, error));
+    pack(outlines, STEP_UPDATE);
+    outlines->update_offload = settings.offload;
+    return true;
 }
 
 bool outlines_arrange(Outlines *outlines, StepSettings settings, Error *error) {
     bool has_sizes = outlines->settings.micro_batch_size == settings.micro_batch_size &&
                      outlines->settings.head_chunks == settings.head_chunks;
     outlines->settings = settings;
-    for (int32_t index = 0; index < outlines->stage_count; index++) {
-        if (!arrange_stage(outlines, &outlines->stages[index], has_sizes, error)) {
-            outlines->settings = (StepSettings){0}; // the later stages still have the old sizes
-            return false;
-        }
+    StepKind kind = accumulates(outlines) ? STEP_ACCUMULATE : STEP_WHOLE;
+    if (has_sizes && outlines->stages[0].gradients != NULL) {
+        rearrange(outlines, kind);
+    } else if (!outline(outlines, kind, settings, error)) {
+        return false;
     }
-    return true;
+    return !accumulates(outlines) || arrange_update(outlines, error);
 }
 
 bool outlines_arrange_evaluation(Outlines *outlines, StepSettings settings, Error *error) {
-    outlines_free_evaluation(outlines);
-    for (int32_t index = 0; index < outlines->stage_count; index++) {
-        StagePrograms *programs = &outlines->stages[index];
-        programs->evaluation =
-            packed(outline(outlines, programs->stage, STEP_EVALUATE, settings, error));
-        if (programs->evaluation == NULL) {
-            return false;
-        }
+    if (!outline(outlines, STEP_EVALUATE, settings, error)) {
+        return false;
     }
+    pack(outlines, STEP_EVALUATE);
     return true;
 }
 
 void outlines_pack(Outlines *outlines) {
-    for (int32_t index = 0; index < outlines->stage_count; index++) {
-        program_pack(outlines->stages[index].gradients);
-    }
+    pack(outlines, STEP_WHOLE);
 }
 
 // --- What they take ---
@@ -183,16 +203,11 @@ double outlines_step_seconds(const Outlines *outlines) {
 }
 
 void outlines_free(Outlines *outlines) {
-    for (int32_t index = 0; index < outlines->stage_count; index++) {
-        program_destroy(outlines->stages[index].gradients);
-        program_destroy(outlines->stages[index].synchronize);
-        program_destroy(outlines->stages[index].update);
-    }
+    free_programs(outlines, STEP_WHOLE);
+    free_programs(outlines, STEP_SYNCHRONIZE);
+    free_programs(outlines, STEP_UPDATE);
 }
 
 void outlines_free_evaluation(Outlines *outlines) {
-    for (int32_t index = 0; index < outlines->stage_count; index++) {
-        program_destroy(outlines->stages[index].evaluation);
-        outlines->stages[index].evaluation = NULL;
-    }
+    free_programs(outlines, STEP_EVALUATE);
 }

@@ -11,8 +11,7 @@ typedef struct {
     Program *gradients;
     Program *synchronize; // made with the next, if there are several ranks
     Program *update;      // made when a step first takes several micro-batches, and kept
-    RecipeOffload update_offload;
-    Program *evaluation; // counted beside the others, or NULL; copies of an Outlines share it
+    Program *evaluation;  // counted beside the others, or NULL; copies of an Outlines share it
 } StagePrograms;
 
 // Of the stages between a pipeline's ends whose layers are alike, only the first is outlined. It
@@ -24,6 +23,7 @@ typedef struct {
     const RolloutPlan *rollouts;
 
     StepSettings settings;
+    RecipeOffload update_offload;
     StagePrograms stages[MOST_STAGES];
     int32_t stage_count;
     int32_t stand_ins[MOST_STAGES]; // by stage: its place in `stages`
