@@ -1,4 +1,4 @@
-"""ingot's fused layers. `ingot.torch` has them as PyTorch modules."""
+"""`ingot.torch` has ingot's fused layers as PyTorch modules; `ingot.triton` runs Triton kernels."""
 
 from ingot._library import IngotError
 

@@ -131,7 +131,11 @@ def library() -> ctypes.CDLL:
         raise IngotError(
             f"{error}: install the package with pip, or set INGOT_LIBRARY to a libingot.so.0"
         ) from error
-    for name, (result, *arguments) in _FUNCTIONS.items():
+    return declare(loaded, _FUNCTIONS)
+
+
+def declare(loaded: ctypes.CDLL, functions: dict[str, tuple[Any, ...]]) -> ctypes.CDLL:
+    for name, (result, *arguments) in functions.items():
         function = getattr(loaded, f"ingot_{name}")
         function.restype = result
         function.argtypes = arguments

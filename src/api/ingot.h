@@ -138,7 +138,7 @@ typedef struct IngotProgram IngotProgram;
 IngotStatus ingot_device_open(DLDevice where, int32_t threads, IngotListener *listener,
                               void *context, IngotDevice **device);
 
-// Takes effect once its programs are freed.
+// Takes effect once its programs and kernels are freed.
 void ingot_device_free(IngotDevice *device);
 
 // Afterwards the graph can only be freed. A program holds no weights and no state, so it can serve
@@ -202,6 +202,129 @@ IngotStatus ingot_backward(IngotProgram *program, const IngotBatch *batch);
 // a gradient is not finite. `step` counts from 1.
 IngotStatus ingot_step(IngotProgram *program, const IngotBatch *batch, double learning_rate,
                        int64_t step);
+
+// --- Triton kernels ---
+//
+// A function is the source of a @triton.jit function, and a kernel is a function on a device. A
+// kernel is compiled for each kind of launch, as in Triton. docs/triton.md has the rules.
+
+typedef struct IngotFunction IngotFunction;
+typedef struct IngotKernel IngotKernel;
+
+// Types go by Triton's names: "fp32", "bf16", "i64", "u8", "i1", "fp8e4nv" and so on.
+typedef enum {
+    INGOT_NONE = 1,
+    INGOT_BOOL = 2,      // `integer`
+    INGOT_INTEGER = 3,   // `integer`
+    INGOT_UNSIGNED = 4,  // `integer`, read as a uint64_t
+    INGOT_REAL = 5,      // `real`
+    INGOT_STRING = 6,    // `text`
+    INGOT_TYPE = 7,      // `text`
+    INGOT_IMPORTED = 8,  // a module or its member, by its full name in `text`: "triton.language"
+    INGOT_FUNCTION = 9,  // `function`, which must outlive whatever it is given to
+    INGOT_TUPLE = 10,    // `integer` items, which follow it in the array
+    INGOT_POINTER = 11,  // `data` on `device`, with elements of the type `text`
+    INGOT_UNUSABLE = 12, // from a resolver; `text` says why a kernel cannot use the value
+} IngotKind;
+
+typedef struct {
+    IngotKind kind;
+    bool is_constant; // a number is a tl.constexpr; a pointer's memory may not be written
+    const char *text;
+    DLDevice device;
+    union {
+        int64_t integer;
+        double real;
+        const IngotFunction *function;
+        void *data;
+    };
+    // A pointer's memory lies from `data + first` to before `data + end`, in bytes. A launch that
+    // does not check bounds has no use for them.
+    int64_t first;
+    int64_t end;
+} IngotArgument;
+
+// Gives a function's global, or a module's member such as "helpers.scale"; or NULL if there is no
+// such name. It is asked while a kernel compiles, on the thread that made the call, and what it
+// gives is copied at once.
+typedef const IngotArgument *IngotResolver(void *context, const char *name);
+
+typedef struct {
+    const char *path; // for messages
+    const char *text; // one `def`, which may be indented and have decorators
+    int32_t first_line;
+    IngotResolver *resolver; // with NULL, the globals are `triton` and `tl`
+    void *context;
+    // Each is NULL, or parameters' names up to a NULL.
+    const char *const *do_not_specialize;
+    const char *const *do_not_specialize_on_alignment;
+} IngotSource;
+
+IngotStatus ingot_function_parse(const IngotSource *source, IngotFunction **function);
+void ingot_function_free(IngotFunction *function); // after its kernels
+
+// With no device it is for an H100 on paper, and can only be compiled. The listener, which may be
+// NULL, gets the lines of tl.static_print, and must not call the library.
+IngotStatus ingot_kernel_create(IngotDevice *device, const IngotFunction *function,
+                                IngotListener *listener, void *context, IngotKernel **kernel);
+void ingot_kernel_free(IngotKernel *kernel);
+
+typedef struct {
+    const IngotArgument *arguments; // one for each parameter, in order
+    int64_t argument_count;         // with the items of tuples
+    int64_t grid[3];                // 1 along the axes that are not used
+    int32_t warps;                  // 0: the default, as with the next
+    int32_t stages;
+    bool checks_bounds; // also turns tl.device_assert on
+    void *stream;       // as an IngotBatch's
+} IngotLaunch;
+
+// On a GPU it puts the kernel into the stream, where a CUDA graph may capture it, and does not
+// wait. If it checks bounds it waits, and a fault is INGOT_FAILED.
+IngotStatus ingot_kernel_launch(IngotKernel *kernel, const IngotLaunch *launch);
+
+typedef struct {
+    const char *source;    // C or CUDA; lasts as long as the kernel
+    int32_t threads;       // of a program
+    int64_t scratch_bytes; // on a GPU, of shared memory
+} IngotKernelInfo;
+
+// Compiles what the launch would, and touches no memory. Blocks that the device cannot hold are
+// INGOT_NO_MEMORY.
+IngotStatus ingot_kernel_compile(IngotKernel *kernel, const IngotLaunch *launch,
+                                 IngotKernelInfo *info);
+
+// The next two time launches, and wait for them. They leave all memory as they found it.
+
+// Runs before and after each timed launch. Returning false ends the call with INGOT_STOPPED.
+typedef bool IngotHook(void *context, int32_t candidate, bool is_before);
+
+typedef struct {
+    const IngotLaunch *candidates; // with the same pointers and stream
+    int32_t count;
+    const char *key; // under which the choice is kept on disk, with the device and source; or NULL
+    IngotHook *hook; // or NULL
+    void *context;
+    double *seconds; // NULL, or gets each one's: infinity if skipped, NaN if the choice was on disk
+} IngotContest;
+
+// Skips candidates that do not fit the device or fail a static assertion, unless all do.
+IngotStatus ingot_kernel_tune(IngotKernel *kernel, const IngotContest *contest, int32_t *fastest);
+
+// Fills in the launch that has these sizes, which is copied at once. All have the same pointers and
+// stream. Returning false ends the call with INGOT_STOPPED.
+typedef bool IngotProposer(void *context, const int64_t *sizes, IngotLaunch *launch);
+
+typedef struct {
+    int64_t sizes[4];
+    int32_t warps;
+    int32_t stages;
+} IngotChoice;
+
+// Finds the fastest block sizes that do not change the result, and on a GPU the warps and stages
+// that the launches leave at 0. `names` has up to four, and then a NULL.
+IngotStatus ingot_kernel_search(IngotKernel *kernel, const char *const *names,
+                                IngotProposer *proposer, void *context, IngotChoice *choice);
 
 // --- Whole models ---
 //

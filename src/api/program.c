@@ -33,7 +33,7 @@ IngotStatus ingot_device_open(DLDevice where, int32_t threads, IngotListener *li
     }
     IngotDevice *opened = NEW(IngotDevice);
     *opened = (IngotDevice){where, .threads = thread_pool_create(threads),
-                            .lock = PTHREAD_MUTEX_INITIALIZER, .holders = 1};
+                            .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, .holders = 1};
     relay_open(&opened->relay, listener, context);
     DeviceOptions options = {
         .kind = where.device_type == kDLCUDA ? DEVICE_CUDA : DEVICE_CPU,

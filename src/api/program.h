@@ -11,8 +11,8 @@ struct IngotDevice {
     ThreadPool *threads;
     Device *device;
     Runtime *runtime;
-    pthread_mutex_t lock;
-    atomic_int holders; // the caller, and each program
+    pthread_mutex_t lock; // recursive, as a tuner's hook may launch kernels
+    atomic_int holders;   // the caller, and each program and kernel
 };
 
 // Where the scratch tensors stand among a program's.
