@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ingot.triton import errors, language, runtime, testing
+from ingot.triton import errors, language, runtime, testing, tools
 from ingot.triton._autotuner import autotune, heuristics
 from ingot.triton._function import ConstexprFunction
 from ingot.triton._install import install
@@ -30,7 +30,9 @@ __all__ = [
     "language",
     "next_power_of_2",
     "runtime",
+    "set_allocator",
     "testing",
+    "tools",
 ]
 __version__ = "3.7.1"  # of the Triton that it follows, as packages choose their imports by it
 
@@ -48,6 +50,10 @@ def next_power_of_2(n: int) -> int:
     """The least power of two that is not below n; and 0 for 0."""
     n = operator.index(n)
     return 1 << (n - 1).bit_length() if n > 0 else 0
+
+
+def set_allocator(allocator: Callable[..., Any]) -> None:
+    """Does nothing, as descriptors take no memory here."""
 
 
 def constexpr_function(fn: Callable[..., Any]) -> ConstexprFunction:

@@ -15,6 +15,7 @@ from ingot._library import DL_CUDA
 from ingot.triton import _native
 from ingot.triton._native import CPU, WITH_INTEGER, WITH_REAL, WITH_SPAN, WITH_UNSIGNED, Place
 from ingot.triton._types import Builtin, constexpr, dtype
+from ingot.triton.tools import TensorDescriptor
 
 Packer = Callable[[Any], bytes]
 
@@ -136,17 +137,21 @@ def _derives_from(kind: type, module: str, name: str) -> bool:
     return issubclass(kind, getattr(sys.modules.get(module), name, ()))
 
 
-@functools.cache
-def is_tensor(kind: type) -> bool:
+def _is_tensor(kind: type) -> bool:
     return _derives_from(kind, "torch", "Tensor") or _derives_from(kind, "numpy", "ndarray")
+
+
+is_tensor: Callable[[type], bool] = functools.cache(_is_tensor)
 
 
 def place_of(values: Iterable[Any]) -> Place | None:
     """Of the first tensor. The library refuses those that lie elsewhere."""
     for value in values:
-        kind: type = type(value)
+        kind = type(value)
         if is_tensor(kind):
             return _place_of_device(value.device) if hasattr(value, "data_ptr") else CPU
+        if kind is TensorDescriptor:
+            return place_of([value.base])
         if isinstance(value, tuple | list) and (place := place_of(value)) is not None:
             return place
     return None
@@ -171,6 +176,7 @@ class Packers(dict[type, Packer]):
         )
         self[constexpr] = lambda value: _pack_constant(value.value)
         self[Builtin] = lambda value: pack_text(_native.IMPORTED, value.full_name)
+        self[TensorDescriptor] = lambda value: self.pack(value.as_tuple())
         self[Placeholder] = lambda value: WITH_UNSIGNED.pack(_pointer_head(value.dtype), 0)
 
     def __missing__(self, kind: type) -> Packer:

@@ -14,6 +14,7 @@ from ingot.triton._native import Launch, native
 from ingot.triton._search import Searcher
 from ingot.triton._tuning import Config, Errand
 from ingot.triton.errors import AutotunerError
+from ingot.triton.tools import TensorDescriptor
 
 
 class _Wrapper(KernelInterface):
@@ -120,14 +121,23 @@ class Autotuner(_Wrapper):
 
         return _native.Hook(errand.guard(around))
 
+    def _describe(
+        self, config: Config, grid: Grid, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> tuple[_native.Device, Launch]:
+        keywords = self._merge(config, keywords)
+        named = self._named(arguments) | keywords
+        # A hook is where a descriptor gets its block's shape.
+        if config.pre_hook and any(isinstance(x, TensorDescriptor) for x in named.values()):
+            config.pre_hook(named)
+        return self.function.describe(grid, arguments, self.fn.complete(arguments, keywords))
+
     def _tune(
         self, key: Hashable, grid: Grid, arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Config:
         configs = self.prune_configs(self._named(arguments), keywords)
         if len(configs) == 1:
             return configs[0]
-        completed = [self.fn.complete(arguments, self._merge(c, keywords)) for c in configs]
-        described = [self.function.describe(grid, arguments, given) for given in completed]
+        described = [self._describe(config, grid, arguments, keywords) for config in configs]
         device = described[0][0]
         launches = (Launch * len(configs))(*(launch for _, launch in described))
         named = self._named(arguments) | keywords

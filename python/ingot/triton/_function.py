@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import dis
-import functools
 import inspect
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +14,7 @@ from ingot.triton._native import native
 from ingot.triton.errors import CompilationError
 
 _MISSING = object()
+_NAMING_ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__")
 
 
 def _globals_read_by(code: types.CodeType) -> Iterator[str]:
@@ -105,7 +105,7 @@ class SourceFunction:
         do_not_specialize: Sequence[int | str] | None = None,
         do_not_specialize_on_alignment: Sequence[int | str] | None = None,
     ):
-        functools.update_wrapper(self, fn, updated=())
+        vars(self).update({name: getattr(fn, name) for name in _NAMING_ATTRIBUTES})
         self.fn: Any = inspect.unwrap(fn)
         self.signature = inspect.signature(self.fn)
         self.arg_names = list(self.signature.parameters)

@@ -9,6 +9,7 @@ from ingot.triton._arguments import is_tensor
 from ingot.triton._jit import Grid, KernelInterface
 from ingot.triton._native import Launch, native
 from ingot.triton._tuning import Config, Errand
+from ingot.triton.tools import TensorDescriptor
 
 _SOME_SIZE = 32
 
@@ -22,6 +23,8 @@ def _outline(value: Any) -> Hashable:
     if is_tensor(type(value)):
         strides = value.stride() if hasattr(value, "data_ptr") else value.strides
         return value.dtype, value.shape, strides
+    if isinstance(value, TensorDescriptor):
+        return _outline(value.as_tuple())
     if isinstance(value, tuple | list):
         return tuple(map(_outline, value))
     return _Any.REAL if isinstance(value, float) else value
