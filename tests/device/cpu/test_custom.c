@@ -107,19 +107,24 @@ typedef struct {
     int count;
 } Table;
 
-static TileAccess add_row(Table *table, DType dtype, TileValue value) {
+static TileAccess store_row(Table *table, DType dtype, TileValue value, TileValue mask) {
     cr_assert_lt(table->count, MOST_RESULTS);
     table->dtypes[table->count] = dtype;
     table->values[table->count] = value;
     int64_t first = table->count++ * (RESULT_BYTES / dtype_size(dtype));
     TileAccess row = elements_of(table->kernel, 1, dtype,
-                                 tile_shift(table->kernel, table->offsets, first), table->mask);
+                                 tile_shift(table->kernel, table->offsets, first), mask);
     tile_store_at(table->kernel, row, value);
     return row;
 }
 
+static TileAccess add_row(Table *table, DType dtype, TileValue value) {
+    return store_row(table, dtype, value, table->mask);
+}
+
+// Without the mask it is much quicker to compile.
 static void add_result(Table *table, TileValue value) {
-    add_row(table, tile_at(table->kernel, value)->dtype, value);
+    store_row(table, tile_at(table->kernel, value)->dtype, value, 0);
 }
 
 static void add_function(Table *table, TileFunction function, TileValue a, TileValue b) {

@@ -52,23 +52,26 @@ static bool has_row_step(const Nest *nest, Use use, int64_t step) {
     return run_length_with(nest_run(nest, use), step) >= nest->extent;
 }
 
+const char *nest_count_true(Nest *nest, Use bound) {
+    const char *first = nest_value(nest, nest_operand(nest, bound, 0), PART_ORIGIN);
+    const char *limit = nest_value(nest, nest_operand(nest, bound, 1), PART_ORIGIN);
+    bool or_equal = tile_at(nest->kernel, bound.value)->code == TILE_FUNCTION;
+    return arena_format(&nest->arena, "count_below(%s, %s, %d, %d)", first, limit, or_equal,
+                        nest->extent);
+}
+
 // For how many of a row's first elements a condition is sure to hold; NULL if that is not known.
 static const char *count_inside(Nest *nest, Use condition) {
     const TileInstruction *instruction = tile_at(nest->kernel, condition.value);
     if (!nest_is_settled(nest, condition)) {
         return NULL;
     }
-    bool is_less = instruction->code == TILE_POINTWISE && instruction->op == OP_LESS;
-    bool or_equal =
-        instruction->code == TILE_FUNCTION && instruction->function == FUNCTION_LESS_OR_EQUAL;
     bool stays_true = has_row_step(nest, condition, 0);
-    if (!stays_true && (is_less || or_equal) && is_inline(nest, condition)) {
+    if (!stays_true && is_ordering(instruction) && is_inline(nest, condition)) {
         Use left = nest_operand(nest, condition, 0);
         Use right = nest_operand(nest, condition, 1);
         if (has_row_step(nest, left, 1) && has_row_step(nest, right, 0)) {
-            const char *first = nest_value(nest, left, PART_ORIGIN);
-            return arena_format(&nest->arena, "count_below(%s, %s, %d, %d)", first,
-                                nest_value(nest, right, PART_ORIGIN), or_equal, nest->extent);
+            return nest_count_true(nest, condition);
         }
         stays_true = has_row_step(nest, left, 0) && has_row_step(nest, right, 1);
     }
@@ -95,7 +98,8 @@ static void add_bounds(Nest *nest, Use condition, const char **count) {
 }
 
 const char *nest_find_bounds(Nest *nest) {
-    const Int32Array *members = &nest->plan->steps.items[nest->step].members;
+    const Step *step = &nest->plan->steps.items[nest->step];
+    const Int32Array *members = &step->members;
     const char *count = NULL;
     for (int64_t index = 0; index < members->count; index++) {
         Use member = nest_use(nest, members->items[index]);
@@ -106,6 +110,9 @@ const char *nest_find_bounds(Nest *nest) {
                    nest->extent >= FEWEST_PIECES_TO_SPLIT * nest->width) {
             add_bounds(nest, nest_operand(nest, member, 0), &count);
         }
+    }
+    if (count != NULL) {
+        add_bounds(nest, nest_use(nest, step->bound), &count);
     }
     return count ? arena_format(&nest->arena, "(%s) & -%d", count, nest->width) : NULL;
 }

@@ -79,6 +79,11 @@ static bool reduces_rows(const Nest *nest, TileValue member) {
     return instruction->code == TILE_REDUCE && instruction->axis == nest->axis;
 }
 
+static bool sums_tail(const Nest *nest, TileValue reduction) {
+    return nest->plan->steps.items[nest->step].bound != 0 &&
+           tile_at(nest->kernel, reduction)->op == OP_ADD;
+}
+
 static int accumulator_count(const Nest *nest) {
     return nest->extent >= FEWEST_PIECES_FOR_ACCUMULATORS * nest->width ? ACCUMULATORS : 1;
 }
@@ -104,6 +109,9 @@ static void accumulate_along_row(Nest *nest, TileValue reduction, const char *pi
     }
     lines_add(&nest->piece, "%sv r%d = %s(r%d_0, %s);", type, reduction,
               combination(nest, reduction), reduction, piece);
+    if (sums_tail(nest, reduction)) {
+        lines_add(&nest->piece, "t%d = %s;", reduction, piece);
+    }
     int last = accumulator_count(nest) - 1;
     for (int index = 0; index < last; index++) {
         lines_add(&nest->piece, "r%d_%d = r%d_%d;", reduction, index, reduction, index + 1);
@@ -175,6 +183,9 @@ static void begin_reduction(Nest *nest, TileValue reduction) {
         lines_add(&nest->row, "%sv r%d_%d = %s;", type_of(nest, reduction), reduction, index,
                   identity(nest, reduction));
     }
+    if (sums_tail(nest, reduction)) {
+        lines_add(&nest->row, "%sv t%d = {0};", type_of(nest, reduction), reduction);
+    }
 }
 
 static void end_reduction(Nest *nest, TileValue reduction) {
@@ -198,6 +209,24 @@ static void for_row_reductions(Nest *nest, const Step *step, void (*write)(Nest 
     }
 }
 
+// The last piece stands for all of the others up to the row's end.
+static void write_tail(Nest *nest, const Step *step) {
+    lines_add(&nest->piece, "if (end < %d) {", nest->extent);
+    for (int64_t index = 0; index < step->members.count; index++) {
+        TileValue member = step->members.items[index];
+        const char *type = type_of(nest, member);
+        if (!reduces_rows(nest, member) && nest->plan->places[member].has_tail_read) {
+            lines_add(&nest->piece, "REPEAT_LAST(%s, %s, end, %d);", type,
+                      nest_cell(nest, nest_use(nest, member), PART_ORIGIN), nest->extent);
+        } else if (reduces_rows(nest, member) && sums_tail(nest, member)) {
+            lines_add(&nest->piece,
+                      "r%d_0 = add_%sv(r%d_0, multiply_%sv(t%d, splat_%sv((%d - end) / LANES)));",
+                      member, type, member, type, member, type, nest->extent);
+        }
+    }
+    lines_add(&nest->piece, "}");
+}
+
 // The loops are written aside, as they add to what comes before them.
 static void write_row(Nest *nest, const Step *step) {
     Buffer loops = {0};
@@ -211,7 +240,14 @@ static void write_row(Nest *nest, const Step *step) {
         write_loop(nest, step, "inside");
         nest->is_inside = false;
     }
-    write_loop(nest, step, arena_format(&nest->arena, "%d", nest->extent));
+    if (step->bound != 0) {
+        lines_add(&nest->row, "i64 end = minimum_i64((%s + 2 * LANES - 1) & -LANES, %d);",
+                  nest_count_true(nest, nest_use(nest, step->bound)), nest->extent);
+        write_loop(nest, step, "end");
+        write_tail(nest, step);
+    } else {
+        write_loop(nest, step, arena_format(&nest->arena, "%d", nest->extent));
+    }
     for_row_reductions(nest, step, end_reduction);
     buffer_append(nest->row.buffer, loops.bytes, loops.size);
     buffer_free(&loops);

@@ -88,5 +88,8 @@ const char *nest_access(Nest *nest, Use access, Part part);
 // Finds the bounds. Returns how much of the row is inside them, in whole pieces, or NULL if none.
 const char *nest_find_bounds(Nest *nest);
 
+// Of a row that goes up by one and is compared with a constant, how much is below that.
+const char *nest_count_true(Nest *nest, Use bound);
+
 // Whether a condition is true for all of the piece, as it is made of the bounds.
 bool nest_holds(const Nest *nest, Use condition);

@@ -26,6 +26,7 @@ LoopPlan loop_plan_create(const TileKernel *kernel, int32_t lanes) {
     loop_plan_assign_roles(&plan);
     loop_plan_form_steps(&plan);
     loop_plan_assign_slots(&plan);
+    loop_plan_cut_tails(&plan);
     return plan;
 }
 

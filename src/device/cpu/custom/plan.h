@@ -34,6 +34,7 @@ typedef struct {
     int32_t step;
     bool is_stored; // it has a slot
     int64_t offset;
+    bool has_tail_read; // where its nest stops early, the rest of the slot must be filled
 } Placement;
 
 typedef enum {
@@ -48,6 +49,7 @@ typedef struct {
     Int32Array members;
     TileShape shape;
     int axis;
+    TileValue bound;   // the nest stops one piece after this mask ends; or 0
     TileValue control; // of an end, what it closes
 } Step;
 
@@ -68,6 +70,7 @@ void loop_plan_free(LoopPlan *plan);
 void loop_plan_assign_roles(LoopPlan *plan);
 void loop_plan_form_steps(LoopPlan *plan);
 void loop_plan_assign_slots(LoopPlan *plan);
+void loop_plan_cut_tails(LoopPlan *plan);
 
 // Appends the values that give `value` its elements, which are not inline.
 void loop_plan_find_sources(const LoopPlan *plan, Source source, Sources *sources);
@@ -82,6 +85,12 @@ static inline bool is_finished_late(TileCode code) {
 
 static inline bool is_memory_access(TileCode code) {
     return code == TILE_LOAD_AT || code == TILE_STORE_AT || code == TILE_ATOMIC;
+}
+
+// Whether it is `<` or `<=`.
+static inline bool is_ordering(const TileInstruction *instruction) {
+    return (instruction->code == TILE_POINTWISE && instruction->op == OP_LESS) ||
+           (instruction->code == TILE_FUNCTION && instruction->function == FUNCTION_LESS_OR_EQUAL);
 }
 
 // Whether it only gives its first operand's elements other places.

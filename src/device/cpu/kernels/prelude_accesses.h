@@ -27,6 +27,15 @@ DEFINE_CELL(flag);
         __builtin_memcpy(cell, &lanes, count * sizeof lanes[0]);                                   \
     } while (0)
 
+// Fills a row from `start` on with the piece before that.
+#define REPEAT_LAST(type, row, start, extent)                                                      \
+    do {                                                                                           \
+        type##v last = PIECE(type, row + start - LANES);                                           \
+        for (i64 index = start; index < extent; index += LANES) {                                  \
+            PIECE(type, row + index) = last;                                                       \
+        }                                                                                          \
+    } while (0)
+
 // `offset` may depend on the lane.
 #define READ_LANES(type, cell, count, offset)                                                      \
     ({                                                                                             \

@@ -11,39 +11,48 @@ enum {
     THIN_ADD_DEPTH = 32, // rows of `right` that are read side by side
 };
 
+// Constants in each specialised copy of the loops below.
 typedef struct {
-    Floats rows[BLOCK_ROWS][BLOCK_VECTORS];
+    int rows;
+    int vectors;
+} BlockForm;
+
+#define WHOLE_BLOCK ((BlockForm){BLOCK_ROWS, BLOCK_VECTORS})
+
+typedef struct {
+    Floats vectors[BLOCK_ROWS * BLOCK_VECTORS]; // row by row
 } Sums;
 
-SIMD_INLINE Sums load_sums(int rows, const float *source, int64_t stride) {
+SIMD_INLINE Sums load_sums(BlockForm form, const float *source, int64_t stride) {
     Sums sums = {0};
     UNROLLED
-    for (int at = 0; at < rows * BLOCK_VECTORS; at++) {
-        const float *values = source + at / BLOCK_VECTORS * stride + at % BLOCK_VECTORS * LANES;
-        sums.rows[at / BLOCK_VECTORS][at % BLOCK_VECTORS] = load(DTYPE_F32, values);
+    for (int at = 0; at < form.rows * form.vectors; at++) {
+        const float *values = source + at / form.vectors * stride + at % form.vectors * LANES;
+        sums.vectors[at] = load(DTYPE_F32, values);
     }
     return sums;
 }
 
-SIMD_INLINE void store_sums(int rows, float *target, int64_t stride, const Sums *sums) {
+SIMD_INLINE void store_sums(BlockForm form, float *target, int64_t stride, const Sums *sums) {
     UNROLLED
-    for (int at = 0; at < rows * BLOCK_VECTORS; at++) {
-        float *values = target + at / BLOCK_VECTORS * stride + at % BLOCK_VECTORS * LANES;
-        store(DTYPE_F32, values, sums->rows[at / BLOCK_VECTORS][at % BLOCK_VECTORS]);
+    for (int at = 0; at < form.rows * form.vectors; at++) {
+        float *values = target + at / form.vectors * stride + at % form.vectors * LANES;
+        store(DTYPE_F32, values, sums->vectors[at]);
     }
 }
 
 // Adds the outer product of a column of floats and a row of `dtype`.
-SIMD_INLINE void add_outer_product(int rows, Sums *sums, const void *column, int64_t stride,
+SIMD_INLINE void add_outer_product(BlockForm form, Sums *sums, const void *column, int64_t stride,
                                    DType dtype, const void *row) {
     UNROLLED
-    for (int vector = 0; vector < BLOCK_VECTORS; vector++) {
+    for (int vector = 0; vector < form.vectors; vector++) {
         Floats right = load(dtype, (const char *)row + vector * LANES * element_size(dtype));
         UNROLLED
-        for (int index = 0; index < rows; index++) {
+        for (int index = 0; index < form.rows; index++) {
             float left = 0;
             memcpy(&left, (const float *)column + index * stride, sizeof left);
-            sums->rows[index][vector] = multiply_add(splat(left), right, sums->rows[index][vector]);
+            Floats *sum = &sums->vectors[index * form.vectors + vector];
+            *sum = multiply_add(splat(left), right, *sum);
         }
     }
 }
@@ -53,32 +62,32 @@ SIMD_FUNCTION void multiply(const StripChunk *strip, const PanelChunk *panel, in
     for (int column = 0; column < PANEL_COLUMNS; column += BLOCK_COLUMNS) {
         for (int row = 0; row < STRIP_ROWS; row += BLOCK_ROWS) {
             float *corner = &patch->values[row][column];
-            Sums sums = add ? load_sums(BLOCK_ROWS, corner, PANEL_COLUMNS) : (Sums){0};
+            Sums sums = add ? load_sums(WHOLE_BLOCK, corner, PANEL_COLUMNS) : (Sums){0};
             for (int64_t chunk = 0; chunk < chunks; chunk++) {
                 for (int word = 0; word < CHUNK_WORDS; word++) {
-                    add_outer_product(BLOCK_ROWS, &sums, &strip[chunk].words[row][word],
+                    add_outer_product(WHOLE_BLOCK, &sums, &strip[chunk].words[row][word],
                                       CHUNK_WORDS, DTYPE_F32, &panel[chunk].words[word][column]);
                 }
             }
-            store_sums(BLOCK_ROWS, corner, PANEL_COLUMNS, &sums);
+            store_sums(WHOLE_BLOCK, corner, PANEL_COLUMNS, &sums);
         }
     }
 }
 
-// Adds terms [first, end) to `rows` x BLOCK_COLUMNS sums.
-SIMD_INLINE void add_block(DType dtype, int rows, const ThinProduct *product, int64_t row,
+// Adds terms [first, end) to a block of sums.
+SIMD_INLINE void add_block(DType dtype, BlockForm form, const ThinProduct *product, int64_t row,
                            int64_t column, int64_t first, int64_t end) {
     Matrix right = {product->right.data, product->right.stride, dtype};
     float *corner = grid_at(product->sums, row, column);
-    Sums sums = load_sums(rows, corner, product->sums.row_stride);
+    Sums sums = load_sums(form, corner, product->sums.row_stride);
     for (int64_t term = first; term < end; term++) {
-        add_outer_product(rows, &sums, grid_at(product->left, row, term), product->left.row_stride,
+        add_outer_product(form, &sums, grid_at(product->left, row, term), product->left.row_stride,
                           dtype, matrix_at(right, term, column).data);
     }
-    store_sums(rows, corner, product->sums.row_stride, &sums);
+    store_sums(form, corner, product->sums.row_stride, &sums);
 }
 
-// The columns that fill no block.
+// The columns that fill no vector.
 SIMD_FUNCTION void add_last_columns(const ThinProduct *product, int64_t first_column) {
     DType dtype = product->right.dtype;
     for (int64_t column = first_column; column < product->columns; column += LANES) {
@@ -96,24 +105,35 @@ SIMD_FUNCTION void add_last_columns(const ThinProduct *product, int64_t first_co
     }
 }
 
-SIMD_INLINE void thin_add_as(DType dtype, const ThinProduct *product) {
-    int64_t whole = product->columns - product->columns % BLOCK_COLUMNS;
-    for (int64_t first = 0; first < product->depth; first += THIN_ADD_DEPTH) {
-        int64_t end = min64(first + THIN_ADD_DEPTH, product->depth);
-        for (int64_t column = 0; column < whole; column += BLOCK_COLUMNS) {
-            int64_t row = 0;
-            for (; row + BLOCK_ROWS <= product->rows; row += BLOCK_ROWS) {
-                add_block(dtype, BLOCK_ROWS, product, row, column, first, end);
-            }
-            for (; row + 2 <= product->rows; row += 2) {
-                add_block(dtype, 2, product, row, column, first, end);
-            }
-            if (row < product->rows) {
-                add_block(dtype, 1, product, row, column, first, end);
-            }
+// The same for all rows, from `column` on while blocks of this form fit. Returns the next column.
+SIMD_INLINE int64_t add_columns(DType dtype, BlockForm form, const ThinProduct *product,
+                                int64_t column, int64_t first, int64_t end) {
+    for (; column + form.vectors * LANES <= product->columns; column += form.vectors * LANES) {
+        int64_t row = 0;
+        for (; row + form.rows <= product->rows; row += form.rows) {
+            add_block(dtype, form, product, row, column, first, end);
+        }
+        for (; row + 2 <= product->rows; row += 2) {
+            add_block(dtype, (BlockForm){2, form.vectors}, product, row, column, first, end);
+        }
+        if (row < product->rows) {
+            add_block(dtype, (BlockForm){1, form.vectors}, product, row, column, first, end);
         }
     }
-    add_last_columns(product, whole);
+    return column;
+}
+
+SIMD_INLINE void thin_add_as(DType dtype, const ThinProduct *product) {
+    for (int64_t first = 0; first < product->depth; first += THIN_ADD_DEPTH) {
+        int64_t end = min64(first + THIN_ADD_DEPTH, product->depth);
+        int64_t column = add_columns(dtype, WHOLE_BLOCK, product, 0, first, end);
+        if (BLOCK_VECTORS > 2) {
+            column =
+                add_columns(dtype, (BlockForm){2 * BLOCK_ROWS, 2}, product, column, first, end);
+        }
+        add_columns(dtype, (BlockForm){2 * BLOCK_ROWS, 1}, product, column, first, end);
+    }
+    add_last_columns(product, product->columns - product->columns % LANES);
 }
 
 SIMD_FUNCTION void thin_add(const ThinProduct *product) {
