@@ -52,9 +52,9 @@ if(NOT CUDA_INCLUDE_DIR)
   list(FILTER library_sources EXCLUDE REGEX "/src/device/cuda/[^/]*$")
 endif()
 if(INGOT_FUZZ)
-  # No parser is in these, and they are slow to instrument.
-  file(GLOB_RECURSE numeric_sources src/compiler/*.c src/device/*.c src/graph/*.c src/runtime/*.c
-       src/tile/*.c)
+  # No target's input reaches these, and they are slow to instrument.
+  file(GLOB_RECURSE numeric_sources src/compiler/*.c src/device/*.c src/graph/*.c src/runtime/*.c)
+  list(FILTER numeric_sources EXCLUDE REGEX "/custom/")
   set_source_files_properties(${numeric_sources} PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-O0")
 endif()
 

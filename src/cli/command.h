@@ -19,6 +19,7 @@ typedef struct {
     const char *details;
     const char *keys; // those that it reads, separated by spaces
     bool reads_words; // itself, so it is given an empty recipe
+    bool takes_no_recipe;
     bool takes_ranks; // a launcher may start it several times
     bool (*run)(const Invocation *invocation, Error *error);
 } Command;
@@ -56,4 +57,5 @@ extern const Command COMMAND_SERVE;
 extern const Command COMMAND_SCORE;
 extern const Command COMMAND_EXPORT;
 extern const Command COMMAND_COMPARE;
+extern const Command COMMAND_KERNEL;
 extern const Command COMMAND_DOCTOR;

@@ -9,16 +9,12 @@
 #include "cli/command.h"
 #include "cli/local_ranks.h"
 #include "comm/session.h"
-#include "train/recipe_keys.h"
 
 static const Command *const COMMANDS[] = {
     &COMMAND_TRAIN,    &COMMAND_PLAN,    &COMMAND_EVAL,   &COMMAND_DATA,
     &COMMAND_GENERATE, &COMMAND_CHAT,    &COMMAND_SERVE,  &COMMAND_SCORE,
-    &COMMAND_EXPORT,   &COMMAND_COMPARE, &COMMAND_DOCTOR,
+    &COMMAND_EXPORT,   &COMMAND_COMPARE, &COMMAND_KERNEL, &COMMAND_DOCTOR,
 };
-
-// Reserved for later versions.
-static const char LATER_COMMANDS[] = "kernel";
 
 // The command line, with its flags taken out.
 typedef struct {
@@ -58,9 +54,6 @@ static const Command *find_command(const char *name, Error *error) {
             nearest = command;
         }
     }
-    if (recipe_word_index(LATER_COMMANDS, name) >= 0) {
-        error_record(error, ERROR_INPUT, "the command %s is not supported in this version", name);
-    }
     error_record(error, ERROR_INPUT,
                  "unknown command \"%s\": the nearest known one is %s; see ingot --help", name,
                  nearest->name);
@@ -81,8 +74,9 @@ static void format_overview(Buffer *text) {
 }
 
 static void format_help(const Command *command, Buffer *text) {
-    buffer_format(text, "Usage: ingot %s [RECIPE.yaml] %s [key=value ...]\n\n%s\n", command->name,
-                  command->usage, command->details);
+    buffer_format(text, "Usage: ingot %s%s %s [key=value ...]\n\n%s\n", command->name,
+                  command->takes_no_recipe ? "" : " [RECIPE.yaml]", command->usage,
+                  command->details);
     recipe_format_help(command->keys, text);
 }
 

@@ -177,14 +177,18 @@ static bool is_tuned(const Job *job) {
     return recipe->tune && !recipe->deterministic && !must_agree;
 }
 
-bool job_open_device(Job *job, Error *error) {
+DeviceKind job_device_kind(RecipeDevice device) {
     static const DeviceKind KINDS[] = {
         [RECIPE_DEVICE_AUTO] = DEVICE_AUTO,
         [RECIPE_DEVICE_CPU] = DEVICE_CPU,
         [RECIPE_DEVICE_CUDA] = DEVICE_CUDA,
     };
+    return KINDS[device];
+}
+
+bool job_open_device(Job *job, Error *error) {
     DeviceOptions options = {
-        .kind = KINDS[job->recipe->device],
+        .kind = job_device_kind(job->recipe->device),
         .deterministic = job->recipe->deterministic,
         .local_rank = comm_local_rank(job->comm),
         .threads = job->threads,

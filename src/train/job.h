@@ -91,6 +91,7 @@ bool job_check_own_reference(const Recipe *recipe, Error *error);
 bool job_open(Job *job, JobData data, Error *error);
 
 bool job_read(Job *job, JobData data, Error *error);
+DeviceKind job_device_kind(RecipeDevice device);
 bool job_open_device(Job *job, Error *error); // on all ranks together
 
 // Those two at once, as a GPU's driver takes as long to start.

@@ -34,7 +34,6 @@ def test_help_lists_every_command_and_key(ingot):
 
 def test_unknown_commands_are_refused(ingot):
     assert "nearest known one is generate" in ingot("genrate", expect=2).stderr
-    assert "kernel is not supported" in ingot("kernel", expect=2).stderr
 
 
 @pytest.mark.host_logic
