@@ -15,7 +15,7 @@ packages_of() {
         fi
         ;;
     test) echo libcriterion-dev ;;
-    peers) echo openssl iproute2 pkg-config ;;
+    peers) echo openssl iproute2 pkg-config g++ ;;
     venv) echo python3-venv ;;
     format) echo clang-format ;;
     lint) echo clang-tidy ;;

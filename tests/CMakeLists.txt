@@ -15,6 +15,8 @@ endforeach()
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC ingot_core)
+set_source_files_properties(support/simulated_gpu.c PROPERTIES COMPILE_OPTIONS -fPIC
+  COMPILE_DEFINITIONS SIMULATOR_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/simulator")
 
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/fuzz_*.c)
 add_library(libfuzzer_entry OBJECT fuzz/libfuzzer_entry.c)
@@ -40,9 +42,8 @@ target_compile_definitions(unit_tests PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DI
 target_link_libraries(unit_tests PRIVATE ingot_api test_support ${LIBRARY_criterion})
 
 # libingot, in which the CPU runs the CUDA source of custom kernels.
-add_library(ingot_simulated SHARED simulator/simulator.c)
-target_link_libraries(ingot_simulated PRIVATE ingot_api)
-target_compile_definitions(ingot_simulated PRIVATE FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/simulator")
+add_library(ingot_simulated SHARED simulator/library.c)
+target_link_libraries(ingot_simulated PRIVATE ingot_api test_support)
 target_link_options(ingot_simulated PRIVATE "LINKER:--wrap=device_open"
                     "LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/api/ingot.map")
 

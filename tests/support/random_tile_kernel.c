@@ -279,7 +279,8 @@ static void add_statements(Maker *maker, int count) {
 
 TileKernel random_tile_kernel(uint64_t seed, int statements) {
     static const TileShape SHAPES[] = {
-        {{1, 1, 256}}, {{1, 32, 64}}, {{2, 16, 32}}, {{1, 16, 2}}, {{4, 2, 8}}, {{1, 1, 64}},
+        {{1, 1, 256}}, {{1, 32, 64}}, {{2, 16, 32}},  {{1, 16, 2}},
+        {{4, 2, 8}},   {{1, 1, 64}},  {{1, 128, 64}},
     };
     TileKernel kernel = tile_custom_create();
     for (int index = 0; index <= RANDOM_KERNEL_ARRAYS; index++) {

@@ -1,5 +1,5 @@
-// Makes the CPU run custom kernels as a GPU would: from their CUDA source, which the C++ compiler
-// builds on machine.cuh. INGOT_SIMULATED_CAPABILITY names another GPU than Hopper.
+#include "support/simulated_gpu.h"
+
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
@@ -25,8 +25,8 @@ static bool emit(Device *device, const TileKernel *kernel, CustomOptions options
 
 static bool compile(const char *source, const char *path) {
     Buffer command = {0};
-    buffer_format(&command, "c++ -x c++ -std=c++17 -w -pipe -fPIC -shared -I%s -o %s -", FOLDER,
-                  path);
+    buffer_format(&command, "c++ -x c++ -std=c++17 -w -pipe -fPIC -shared -I%s -o %s -",
+                  SIMULATOR_FOLDER, path);
     FILE *compiler = popen(buffer_string(&command), "w");
     buffer_free(&command);
     if (compiler == NULL) {
@@ -59,15 +59,4 @@ static bool launch(Device *device, const CustomLaunch *request, Error *error) {
     return true;
 }
 
-static const CustomOps SIMULATED_OPS = {emit, build, launch};
-
-Device *__real_device_open(const DeviceOptions *options, Error *error);
-Device *__wrap_device_open(const DeviceOptions *options, Error *error);
-
-Device *__wrap_device_open(const DeviceOptions *options, Error *error) {
-    Device *device = __real_device_open(options, error);
-    if (device != NULL) {
-        device->custom = &SIMULATED_OPS;
-    }
-    return device;
-}
+const CustomOps SIMULATED_GPU = {emit, build, launch};
