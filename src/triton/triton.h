@@ -69,6 +69,10 @@ typedef struct TritonValue {
     const struct TritonLambda *lambda;
 } TritonValue;
 
+// A tuple that starts with this TRITON_IMPORTED is a tensor descriptor. Its other items are the
+// arguments of tl.make_tensor_descriptor.
+#define TRITON_DESCRIPTOR_MARK "triton.tools.tensor_descriptor.TensorDescriptor"
+
 // --- Functions ---
 
 // Gives the value of a global name of a function, or of a module's member, as "helpers.scale"; a

@@ -104,13 +104,13 @@ static Element of_integers(TileFunction function, DType dtype, int64_t a, int64_
     case FUNCTION_SHIFT_RIGHT_UNSIGNED:
         return integer(bare_a >> b);
     case FUNCTION_QUOTIENT:
-        return integer(a / b);
+        return integer(b ? a / b : 0);
     case FUNCTION_REMAINDER:
-        return integer(a % b);
+        return integer(b ? a % b : 0);
     case FUNCTION_QUOTIENT_UNSIGNED:
-        return integer(bare_a / bare_b);
+        return integer(b ? bare_a / bare_b : 0);
     case FUNCTION_REMAINDER_UNSIGNED:
-        return integer(bare_a % bare_b);
+        return integer(b ? bare_a % bare_b : 0);
     default:
         return integer((uint64_t)((__uint128_t)bare_a * bare_b >> width));
     }

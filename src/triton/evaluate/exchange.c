@@ -50,6 +50,19 @@ static Object import_items(Lowering *self, const TritonValue *value, ObjectKind 
     return tl_collect(self, kind, list.items, list.count);
 }
 
+static Object import_tuple(Lowering *self, const TritonValue *value, int depth) {
+    Object tuple = import_items(self, value, OBJECT_TUPLE, depth);
+    if (tuple.count == 0 || tuple.items[0].kind != OBJECT_IMPORTED ||
+        strcmp(tuple.items[0].text, TRITON_DESCRIPTOR_MARK) != 0) {
+        return tuple;
+    }
+    Arguments arguments = {0};
+    for (int32_t index = 1; index < tuple.count; index++) {
+        tl_append(self, &arguments.positional, tuple.items[index]);
+    }
+    return tl_call(self, tl_imported(self, "triton.language.make_tensor_descriptor"), &arguments);
+}
+
 static Object import_at(Lowering *self, const TritonValue *value, int depth) {
     switch (value->kind) {
     case TRITON_BOOL:
@@ -70,7 +83,7 @@ static Object import_at(Lowering *self, const TritonValue *value, int depth) {
     case TRITON_LAMBDA:
         return (Object){OBJECT_LAMBDA, .lambda = value->lambda};
     case TRITON_TUPLE:
-        return import_items(self, value, OBJECT_TUPLE, depth);
+        return import_tuple(self, value, depth);
     case TRITON_DICT:
         return import_items(self, value, OBJECT_DICT, depth);
     case TRITON_CALL:

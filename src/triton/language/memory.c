@@ -37,18 +37,22 @@ static bool is_zero(const TileKernel *tile, TileValue value) {
            instruction->real == 0 && !signbit(instruction->real);
 }
 
+static Object with_other(Lowering *self, Object loaded, Object mask, Object other) {
+    if (other.kind == OBJECT_NONE) {
+        return loaded;
+    }
+    other = tl_cast(self, tl_to_tensor(self, other), loaded.type);
+    loaded.shape = tl_common_shape(self, loaded.shape, other.shape);
+    return is_zero(self->tile, other.tile) ? loaded : tl_where(self, mask, loaded, other);
+}
+
 Object tl_load(Lowering *self, Target target, Object other) {
     Type stored = stored_type(target.pointers);
     TileValue loaded = tile_load_at(self->tile, tl_access(self, target, ACCESS_LOAD));
     Object result = tl_tensor(stored, target.pointers.shape, loaded);
     result.origins = stored.indirection > 0 ? ANY_ORIGIN : 0;
     result = tl_info(stored)->is_signed ? result : tl_narrow(self, result);
-    if (other.kind != OBJECT_NONE) {
-        other = tl_cast(self, tl_to_tensor(self, other), stored);
-        result.shape = tl_common_shape(self, result.shape, other.shape);
-        result =
-            is_zero(self->tile, other.tile) ? result : tl_where(self, target.mask, result, other);
-    }
+    result = with_other(self, result, target.mask, other);
     return tl_cast(self, result, tl_element_type(target.pointers));
 }
 
@@ -82,6 +86,17 @@ static Target plain_target(Lowering *self, const Call *call, int mask) {
     return target;
 }
 
+// An atomic that changes nothing, as only that is sure to see another program's store.
+static Object load_volatile(Lowering *self, Target target, Object other) {
+    Type element = tl_element_type(target.pointers);
+    if (tl_info(element)->bits < 32) {
+        tl_refuse(self, "a volatile load of fewer than 32 bits is not supported");
+    }
+    target.pointers.type = (Type){tl_info(element)->bits == 32 ? TRITON_I32 : TRITON_I64, 1};
+    Object bits = tl_atomic(self, ATOMIC_OR, target, tl_integer(0), NONE_OBJECT, true);
+    return with_other(self, tl_bitcast(self, bits, element), target.mask, other);
+}
+
 static Object load(Lowering *self, const Call *call) {
     enum {
         POINTER,
@@ -90,14 +105,17 @@ static Object load(Lowering *self, const Call *call) {
         CHECKS,
         PADDING,
         CACHE,
-        EVICTION
+        EVICTION,
+        VOLATILE
     };
+    Object (*read)(Lowering *, Target, Object) =
+        tl_flag_argument(self, call, VOLATILE) ? load_volatile : tl_load;
     tl_choice_argument(self, call, CACHE, ".ca .cg .cv");
     tl_choice_argument(self, call, EVICTION, "evict_first evict_last");
     if (call->arguments[POINTER].kind == OBJECT_BLOCK_POINTER) {
         check_absent(self, call, MASK, CHECKS, "left out with a block pointer");
         Object padding = tl_padding_argument(self, call, PADDING, call->arguments[POINTER].type);
-        return tl_load(self, tl_block_target(self, call, CHECKS), padding);
+        return read(self, tl_block_target(self, call, CHECKS), padding);
     }
     Target target = plain_target(self, call, MASK);
     check_absent(self, call, CHECKS, CACHE, "left out without a block pointer");
@@ -105,7 +123,7 @@ static Object load(Lowering *self, const Call *call) {
         check_absent(self, call, OTHER, CHECKS, "left out without a mask");
     }
     target.pointers.shape = tl_common_shape(self, target.pointers.shape, target.mask.shape);
-    return tl_load(self, target, call->arguments[OTHER]);
+    return read(self, target, call->arguments[OTHER]);
 }
 
 static Object store(Lowering *self, const Call *call) {
