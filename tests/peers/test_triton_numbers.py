@@ -67,7 +67,7 @@ def test_constants_and_arguments_have_tritons_types(probe):
         # Python's own division, for as long as both sides are constants.
         same("int32 * (-7 // TWO)", "int32 + (-7 % TWO)", "small // TWO", "small % TWO"),
         same("int32 + min(TWO, 5) + max(TWO, 5) + int(2.7)", "float32 * float(TWO) ** -3"),
-        same("tl.cdiv(small + 40, TWO)", "min(small, 3)", "max(small, -9, long)"),
+        same("tl.cdiv(small + 40, TWO)", "min(small, 3)", "max(small, -9, whole)"),
         **one_of_each(NUMBERS, 8),
         **arguments,
         TWO=2,

@@ -79,6 +79,10 @@ def atomic(builder: Any, operation: Any, *arguments: Any) -> Any:
     return stock_atomic(builder, operation, *copies)
 
 
+def all_ones(builder: Any, dtype: Any) -> Any:
+    return Handle(~np.zeros(1, numpy_dtype(dtype)), dtype.scalar)
+
+
 def wrapped_total(operation: Any, total: Any, dtype: Any) -> Any:
     return stock_total(operation, np.asarray(total).astype(numpy_dtype(dtype)), dtype)
 
@@ -96,9 +100,7 @@ def mend() -> None:
     Builder.binary_op = binary
     Builder.create_atomic_rmw = atomic
     Builder.get_bf16 = lambda _, value: Handle(np.array([value], FORMATS["bf16"]), tl.bfloat16)
-    Builder.get_all_ones_value = lambda _, type: Handle(
-        ~np.zeros(1, numpy_dtype(type)), type.scalar
-    )
+    Builder.get_all_ones_value = all_ones
     Builder.create_maxnumf = lambda builder, a, b: binary(builder, a, b, np.fmax)
     Builder.create_minnumf = lambda builder, a, b: binary(builder, a, b, np.fmin)
     for name, function in LIBDEVICE.items():

@@ -20,6 +20,10 @@ MOST_TURNS = 4
 CARRIED_BOUND, TOTAL_BOUND = 30, 2**22
 
 
+def loaded_bound(type):
+    return INPUT_BOUND if type in EXACT_UP_TO else 0
+
+
 class RandomKernel(Expressions):
     def __init__(self, seed):
         super().__init__(random.Random(seed))
@@ -101,12 +105,7 @@ class RandomKernel(Expressions):
     def load(self, pointers, type, shape):
         mask = self.mask(shape)
         other = f", other={self.pick(0, 0, 1)}" if mask else ""
-        return self.define(
-            f"tl.load({pointers}{mask}{other})", type, shape, self.loaded_bound(type)
-        )
-
-    def loaded_bound(self, type):
-        return INPUT_BOUND if type in EXACT_UP_TO else 0
+        return self.define(f"tl.load({pointers}{mask}{other})", type, shape, loaded_bound(type))
 
     def block_pointer_load(self, type, shape):
         self.inputs.add(type)
@@ -116,7 +115,7 @@ class RandomKernel(Expressions):
         parts = map(listed, [edges, self.strides(shape)[0], corner, shape, axes[::-1]])
         pointer = f"tl.make_block_ptr(in_{type}, {', '.join(parts)})"
         text = f"tl.load({pointer}, boundary_check={listed(axes)}, padding_option='zero')"
-        return self.define(text, type, shape, self.loaded_bound(type))
+        return self.define(text, type, shape, loaded_bound(type))
 
     def leaf(self, type, shape):
         if self.in_helper or self.chance(0.15):
@@ -137,9 +136,8 @@ class RandomKernel(Expressions):
         strides, size = self.strides(x.shape)
         size += 64 + self.pick(0, 0, 1)
         own = f"{self.output(x.type, PROGRAMS * size)} + program * {size}"
-        self.write(
-            f"tl.store({own} + {self.offsets(x.shape, strides, False)}, {x}{self.mask(x.shape)})"
-        )
+        offsets = self.offsets(x.shape, strides, may_repeat=False)
+        self.write(f"tl.store({own} + {offsets}, {x}{self.mask(x.shape)})")
         self.write("tl.debug_barrier()")
         if self.chance(0.3):
             shape = (min(math.prod(x.shape), 256),)
@@ -236,9 +234,8 @@ class RandomKernel(Expressions):
     def accumulate(self, total):
         if len(total.shape) > 1 and min(total.shape[-2:]) >= 16:
             factors, _ = self.factors(total.shape, 1)
-            self.write(
-                self.pick("{0} += tl.dot({1})", "{0} = tl.dot({1}, {0})").format(total, factors)
-            )
+            form = self.pick("{0} += tl.dot({1})", "{0} = tl.dot({1}, {0})")
+            self.write(form.format(total, factors))
         else:
             addend = self.value("float32", self.narrower(total.shape), 2)
             self.write(f"{total} += {self.within(addend, TOTAL_BOUND // MOST_TURNS)}")
@@ -266,14 +263,15 @@ class RandomKernel(Expressions):
         caller = self.lines, self.indent, self.scope
         self.lines, self.indent, self.in_helper = ["@triton.jit"], "", True
         self.scope = [replace(x, text=text) for x, text in zip(given, "ab", strict=True)]
-        results = []
         with self.indented(f"def {name}(a, b, flag):"):
+            results = [self.value(type, shape, 2)]
+            self.write(f"result = {results[0]}")
+            # Triton's compiler fails on some helpers that return blocks from two places.
             if self.chance(0.4):
                 with self.indented("if flag:"):
                     results.append(self.value(type, shape, 1))
-                    self.write(f"return {results[-1]}")
-            results.append(self.value(type, shape, 2))
-            self.write(f"return {results[-1]}")
+                    self.write(f"result = {results[1]}")
+            self.write("return result")
         self.helpers += self.lines
         (self.lines, self.indent, self.scope), self.in_helper = caller, False
         text = f"{name}({given[0]}, {given[1]}, program > 0)"
