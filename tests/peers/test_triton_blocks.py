@@ -30,6 +30,14 @@ COMBINERS = """
         return tl.minimum(low, other_low), tl.maximum(high, other_high)
 
     @triton.jit
+    def larger_in_size(a, b):
+        if a * a > b * b or (a * a == b * b and a > b):
+            result = a
+        else:
+            result = b
+        return result
+
+    @triton.jit
     def compose(scale, shift, next_scale, next_shift):
         return scale * next_scale, shift * next_scale + next_shift
 """
@@ -93,6 +101,7 @@ def test_functions_that_combine(probe, shape, warps):
         *(along_an_axis.format(axis) for axis in range(len(shape))),
         same("tl.xor_sum(n, 0)", "tl.reduce(n & 0x1111, None, either)"),
         same("tl.associative_scan(n & (n >> 3) & (n >> 7), 0, either)"),
+        same("tl.reduce(x, 0, larger_in_size)", "tl.reduce_or(n & (n >> 1) & 0xF0F, 0)"),
         helpers=COMBINERS,
         reals=whole_numbers(128, 99),
         integers=any_bits(128, "int32"),
@@ -106,6 +115,8 @@ def test_sorting_and_counting(probe):
         same("tl.topk(block(reals, 2, 16), 4)", "tl.flip(block(integers, 4, 8), 0)"),
         same("tl.flip(block(reals, 64).to(tl.float16), 0)", "tl.flip(block(reals, 2, 2, 8), 2)"),
         same("tl.histogram(block(integers, 512) & 31, 32)"),
+        same("tl.histogram(block(integers, 64) & 7, 8, mask=block(reals, 64) > 0)"),
+        same("tl.bitonic_merge(tl.abs(places(16) * 3 - 20))"),
         reals=whole_numbers(64, 40),
         integers=any_bits(512, "int32"),
         warps=1,
@@ -134,6 +145,7 @@ def test_changes_of_shape(probe, a, b, c, name, warps):
         same("tl.join(tl.sum(row), tl.max(row))", "tl.sum(tl.cat(row, row * 2, can_reorder=True))"),
         "picks = block(indices, A * B, C)",
         same("tl.gather(matrix, picks % C, 1)", "tl.gather(matrix, picks % (A * B), 0)"),
+        same("tl.sum(tl.view(x, B, A * C))", "tl.sum(line, 0, keep_dims=True).item()"),
         same("tl.gather(line, block(indices, 8) % (A * B * C), 0)", "(matrix > 0).T"),
         same("tl.load(tl.trans(values + places(B, C)))"),
         same("tl.load((values + places(B * C)).reshape(C, B))"),

@@ -7,6 +7,22 @@ from triton_probe import any_bits, whole_numbers
 CALLED = """
     OFFSET = tl.constexpr(5)
 
+    @triton.constexpr_function
+    def doubled(number):
+        return 2 * number
+
+    @triton.jit
+    def total_of(first, others):
+        for index in tl.static_range(len(others)):
+            first += others[index]
+        return first
+
+    @triton.jit
+    def leak(x, slope):
+        if x < 0:
+            return x * slope
+        return x
+
     @triton.jit
     def scaled(x, factor=2, NEGATE: tl.constexpr = False):
         if NEGATE:
@@ -145,11 +161,24 @@ def test_calls_tuples_and_constants(probe):
             same(x.to(tl.float16) * x.dtype.primitive_bitwidth)
         row, column = tl.swizzle2d(program // 3, program % 3, 4, 3, 3)
         same(row * 10 + column)
+        same(places(doubled(HALF)) + total_of(x, [item * 3 for item in (x, y)]))
+        same(tl.map_elementwise(leak, x, y))
+        tl.device_assert(program < 12, "the grid has 12 programs")
+        assert program >= 0
+
+        # Pointers that are kept in memory.
+        tl.store(table + program, (values + program).to(tl.int64))
+        tl.debug_barrier()
+        found = tl.load(table + program).to(tl.pointer_type(tl.float32))
+        same(block(found, 32) + (found.to(tl.int64) - values.to(tl.int64)))
+        tl.debug_barrier()
+        tl.store(table + program, 0)
         """,
         helpers=CALLED,
         values=whole_numbers(64, 9),
         pair=(whole_numbers(64, 9), 7),
         absent=None,
+        table=torch.zeros(12, dtype=torch.int64),
         marks=torch.zeros(12, dtype=torch.int32),
         MODE="half",
         grid=(2, 3, 2),
@@ -248,6 +277,28 @@ def test_block_pointers(probe, rows, columns, name):
     )
 
 
+def test_tensor_descriptors(probe):
+    probe(
+        """
+        reader = tl.make_tensor_descriptor(source, [rows, 40], [48, 1], [16, 32])
+        writer = tl.make_tensor_descriptor(target, [rows, 40], [64, 1], [16, 32])
+        top = tl.program_id(0) * 16
+        for left in range(0, 40, 32):
+            x = reader.load([top, left])
+            writer.store([top, left], x * 2)
+        same(tl.load_tensor_descriptor(reader, [top - 3, 16]))
+        """,
+        helpers="""
+        import torch
+        triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda"))
+        """,
+        source=whole_numbers(21 * 48, 99, "float16"),
+        target=whole_numbers(21 * 64, 99, "float16"),
+        rows=21,
+        grid=(2,),
+    )
+
+
 @pytest.mark.parametrize(("size", "warps"), [(4, 4), (512, 2)])
 def test_atomics(probe, size, warps):
     """What programs share is changed only in ways whose order does not matter."""
@@ -273,6 +324,7 @@ def test_atomics(probe, size, warps):
         tl.atomic_add(halves + shared, x.to(tl.float16), mask=n > 0)
         tl.atomic_add(doubles + shared, x.to(tl.float64))
 
+        tl.debug_barrier()
         same(tl.atomic_add(integers + own, 5) + tl.sum(n))
         tl.debug_barrier()
         same(tl.atomic_cas(integers + own, n + 5 * (n & 1), n >> 1))

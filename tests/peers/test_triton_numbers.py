@@ -142,6 +142,12 @@ def test_math(probe, name, count, warps):
     either_sign = ["exp", "exp2", "sin", "cos", "erf", "sigmoid", "math.exp"]
     positive = ["log", "log2", "sqrt", "rsqrt"]
     from_libdevice = ["tanh", "sinh", "cosh", "atan", "expm1", "exp"]
+    of_fp32_alone = [
+        same("tl.div_rn(x, y)", "tl.sqrt_rn(size)", "libdevice.saturatef(x)"),
+        same(*(f"libdevice.float2int_r{way}(tl.floor(x * 4) * 0.5)" for way in "nzdu")),
+        same("libdevice.int_as_float(libdevice.float_as_int(x) ^ 0xFFFF)"),
+        near("libdevice.fast_expf(x)", "libdevice.fast_logf(size)", "libdevice.fast_dividef(x, y)"),
+    ]
     probe(
         f"x, y = block(values, {count}), block(values + {count}, {count})",
         "size, unit = tl.abs(x) + 0.01, tl.clamp(x * 0.25, -1.0, 0.99)",
@@ -155,7 +161,10 @@ def test_math(probe, name, count, warps):
         "halves = tl.floor(x * 4) * 0.5",
         same("halves", "tl.ceil(x)", "halves % 1.5", "libdevice.fmod(halves, tl.ceil(size))"),
         same("libdevice.rint(halves)", "libdevice.round(halves)", "libdevice.trunc(halves)"),
-        same("tl.div_rn(x, y)", "tl.sqrt_rn(size)") if name == "float32" else "",
+        same("libdevice.nearbyint(halves)", "libdevice.llrint(halves)", "libdevice.rcp_rn(size)"),
+        same("libdevice.copysign(x, y)", "tl.mul(tl.add(x, y), tl.sub(x, y))"),
+        near("libdevice.exp10(unit)", "libdevice.fma_rn(x, y, x)"),
+        *(of_fp32_alone if name == "float32" else []),
         values=2 * torch.randn(2 * count, dtype=TYPES[name]),
         warps=warps,
     )
@@ -173,6 +182,7 @@ def test_infinities_and_nans(probe):
         near("x / y", "tl.exp(x)", "tl.exp2(x)", "tl.log(x)", "tl.sqrt(x)", "tl.rsqrt(x)"),
         near("tl.sigmoid(x)", "tl.erf(x)", "libdevice.tanh(x)", "tl.exp(x * 200)"),
         same("x != y", "x.to(tl.int1)"),
+        same(*(f"libdevice.{function}(x)" for function in ["isnan", "isinf", "finitef"])),
         corners=corners,
         finite=whole_numbers(8, 3),
     )
@@ -190,6 +200,7 @@ def test_random_numbers_are_tritons(probe, seed, count, warps):
         same("a ^ (b >> 1) ^ (c >> 2) ^ (d >> 3)"),
         "e, f, g, h = tl.rand4x(seed + 1, offsets)",
         same("tl.maximum(e, f) - tl.minimum(g, h)"),
+        same("tl.uint_to_uniform_float(tl.philox(seed, a, b, c, d)[2])"),
         "i, j, k, m = tl.randn4x(seed, offsets)",
         near("tl.randn(seed, offsets) / 4", "(i + j - k - m) / 16"),
         seed=seed,

@@ -6,7 +6,7 @@ Its rules for types, which the compiler shares, are left alone. As it comes, the
 - rounds to FP8 with no carry into the exponent;
 - lets a NaN win `maximum` and `minimum`, and misreads the broadcast operands of atomics;
 - fails on a sum that wraps, on `~` of an unsigned number, and on a broadcast comparison of floats;
-- leaves float arguments as Python's, and has no libdevice.
+- leaves float arguments as Python's, and has no libdevice or `map_elementwise`.
 """
 
 import functools
@@ -34,15 +34,31 @@ FORMATS: dict[str, Any] = {
     "fp32": np.float32,
     "fp64": np.float64,
 }
-NAMED_ALIKE = "tanh sinh cosh tan exp expm1 log log1p log10 sqrt trunc rint fmod copysign"
+NAMED_ALIKE = "tanh sinh cosh tan exp expm1 log1p log10 trunc rint fmod copysign isnan isinf"
 LIBDEVICE: dict[str, Any] = {name: getattr(np, name) for name in NAMED_ALIKE.split()} | {
     "rsqrt": lambda x: 1 / np.sqrt(x),
-    "round": lambda x: np.trunc(x + np.copysign(np.float64(0.5), x)),
+    "round": lambda x: np.trunc(x + np.copysign(np.float64(0.5), x)).astype(x.dtype),
     "pow": np.power,
     "asin": np.arcsin,
     "acos": np.arccos,
     "atan": np.arctan,
     "atan2": np.arctan2,
+    "exp10": lambda x: 10**x,
+    "rcp_rn": np.reciprocal,
+    "fma_rn": lambda x, y, z: (x.astype(np.float64) * y + z).astype(x.dtype),
+    "nearbyint": np.rint,
+    "saturatef": lambda x: x.clip(0, 1),
+    "fast_expf": np.exp,
+    "fast_logf": np.log,
+    "fast_dividef": np.divide,
+    "int_as_float": lambda x: x.view(np.float32),
+    "float_as_int": lambda x: x.view(np.int32),
+    "float2int_rn": lambda x: np.rint(x).astype(np.int32),
+    "float2int_rz": lambda x: np.trunc(x).astype(np.int32),
+    "float2int_rd": lambda x: np.floor(x).astype(np.int32),
+    "float2int_ru": lambda x: np.ceil(x).astype(np.int32),
+    "llrint": lambda x: np.rint(x).astype(np.int64),
+    "finitef": np.isfinite,
 }
 
 
@@ -88,8 +104,17 @@ def wrapped_total(operation: Any, total: Any, dtype: Any) -> Any:
 
 
 def elementwise(function: Any, *blocks: Any) -> Any:
-    data = [block.handle.data for block in blocks]
-    return tl.tensor(Handle(function(*data).astype(data[0].dtype), blocks[0].dtype), blocks[0].type)
+    result = function(*(block.handle.data for block in blocks))
+    dtype = tl.int1 if result.dtype == bool else getattr(tl, result.dtype.name)
+    shape = blocks[0].shape
+    return tl.tensor(Handle(result, dtype), tl.block_type(dtype, shape) if shape else dtype)
+
+
+def map_elementwise(function: Any, *blocks: Any) -> Any:
+    """Of vectors, to one result of the first one's type."""
+    columns = [[wrapped_total(None, x, block.dtype) for x in block.handle.data] for block in blocks]
+    results = [function(*scalars).handle.data for scalars in zip(*columns, strict=True)]
+    return wrapped_total(None, np.concatenate(results), blocks[0].dtype)
 
 
 def mend() -> None:
@@ -103,6 +128,7 @@ def mend() -> None:
     Builder.get_all_ones_value = all_ones
     Builder.create_maxnumf = lambda builder, a, b: binary(builder, a, b, np.fmax)
     Builder.create_minnumf = lambda builder, a, b: binary(builder, a, b, np.fmin)
+    tl.map_elementwise = map_elementwise
     for name, function in LIBDEVICE.items():
         setattr(libdevice, name, functools.partial(elementwise, function))
 

@@ -92,7 +92,7 @@ class RandomKernel(Expressions):
                 test = self.pick("<", "<", "<", "<=", ">=", ">")
                 terms.append(f"({index}{along(axis, len(shape))} {test} {edge})")
         if self.chance(0.1):
-            terms.append(str(self.value("int1", self.narrower(shape), 0)))
+            terms.append(str(self.value("int1", self.pick(shape, ()), 0)))
         return f", mask={self.pick(' & ', ' & ', ' | ').join(terms)}" if terms else ""
 
     def pointers(self, type, shape):
