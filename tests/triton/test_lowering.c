@@ -111,12 +111,13 @@ Test(triton_lowering, a_function_of_elements_may_branch) {
     rig_compile(&rig,
                 " i = tl.arange(0, 8)\n"
                 " tl.store(out + i, tl.associative_scan(i * 5 % 7, 0, larger))\n"
+                " tl.store(out + 8 + i, tl.map_elementwise(larger, i * 5 % 7, n))\n"
                 "def larger(a, b):\n"
                 " if a > b:\n  return a\n"
                 " return b",
                 false);
-    rig_run(&rig, 0, 1);
-    static const int32_t EXPECTED[] = {0, 5, 5, 5, 6, 6, 6, 6};
+    rig_run(&rig, 3, 1);
+    static const int32_t EXPECTED[] = {0, 5, 5, 5, 6, 6, 6, 6, 3, 5, 3, 3, 6, 4, 3, 3};
     cr_assert_arr_eq(rig.out, EXPECTED, sizeof EXPECTED);
 }
 

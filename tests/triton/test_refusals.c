@@ -37,6 +37,7 @@ Test(triton_refusals, what_is_not_supported_is_named) {
         {" tl.inline_asm_elementwise(a)", "2:2: triton.language.inline_asm_elementwise is not"},
         {" x = libdevice.j0(1.0)", "2:6: triton.language.extra.libdevice.j0 is not supported"},
         {" x = n.to(tl.float8e4b15)", "not the import triton.language.float8e4b15"},
+        {" x = triton.runtime.hip is None", "triton.runtime.hip is not supported"},
         {" print(n)", "2:2: print is not supported"},
         {" for i in range(n):\n  break", "3:3: "},
         {" for i in range(n):\n  return", "3:3: `return` is not supported in a run-time loop"},

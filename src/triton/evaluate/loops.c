@@ -58,7 +58,8 @@ static bool open_while(Lowering *self, Loop *loop) {
     bool is_constant = test.kind != OBJECT_TENSOR;
     loop->never_ends = is_constant && tl_is_true(self, test);
     test = is_constant ? tl_to_tensor(self, tl_bool(loop->never_ends)) : test;
-    tile_break(self->tile, tl_not(self, uniform(self, tl_condition(self, test))));
+    TileValue goes_on = tile_both(self->tile, self->predicate, tl_condition(self, test));
+    tile_break(self->tile, tl_not(self, uniform(self, goes_on)));
     return !is_constant || loop->never_ends;
 }
 

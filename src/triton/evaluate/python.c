@@ -2,11 +2,23 @@
 
 #include <math.h>
 
+#include "base/prefix.h"
 #include "triton/evaluate/lowering.h"
 
 static _Noreturn void refuse_operands(Lowering *self, AstOperator op, Object a, Object b) {
     tl_refuse(self, "`%s` does not take %s and %s", ast_operator_text(op), tl_describe(self, a),
               tl_describe(self, b));
+}
+
+// What only Python could evaluate must not quietly compare as unequal. Triton's other kinds of fp8
+// are rightly unequal to all of ours.
+static void check_known(Lowering *self, Object value) {
+    bool is_unknown = value.kind == OBJECT_IMPORTED &&
+                      !has_prefix(value.text, "triton.language.float8") &&
+                      !has_prefix(value.text, "triton.language.PropagateNan.");
+    if (is_unknown || value.kind == OBJECT_CALL) {
+        tl_refuse(self, "%s is not supported", tl_text(self, value));
+    }
 }
 
 // Takes an estimate of a result, before that is computed.
@@ -184,6 +196,7 @@ static bool contains(Lowering *self, Object whole, Object part) {
         if (part.kind == OBJECT_TENSOR || items.items[index].kind == OBJECT_TENSOR) {
             tl_refuse(self, "`in` takes constants alone");
         }
+        check_known(self, items.items[index]);
         is_found = tl_equal(self, items.items[index], part);
     }
     return is_found;
@@ -208,19 +221,9 @@ static bool holds(Lowering *self, AstOperator op, Object a, Object b) {
     }
 }
 
-// Such a name may be a type that is missing, and a comparison with it would quietly be false.
-static void check_known(Lowering *self, Object value) {
-    if (value.kind == OBJECT_IMPORTED || value.kind == OBJECT_CALL) {
-        tl_refuse(self, "%s is not supported", tl_text(self, value));
-    }
-}
-
 Object tl_python_binary(Lowering *self, AstOperator op, Object a, Object b) {
-    bool compares_names = a.kind == b.kind || a.kind == OBJECT_NONE || b.kind == OBJECT_NONE;
-    if (op < AST_EQUAL || !compares_names) {
-        check_known(self, a);
-        check_known(self, b);
-    }
+    check_known(self, a);
+    check_known(self, b);
     if (op >= AST_EQUAL) {
         return tl_bool(holds(self, op, a, b));
     }

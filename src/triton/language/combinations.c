@@ -7,11 +7,11 @@ static Object as_tuple(Lowering *self, Object value) {
 }
 
 // The blocks have one shape, as do the results.
-static Object call_on_elements(Lowering *self, Object function, const ObjectList *blocks) {
-    BlockShape shape = blocks->items[0].shape;
+static Object call_on_elements(Lowering *self, Object function, Object blocks) {
+    BlockShape shape = blocks.items[0].shape;
     Arguments arguments = {0};
-    for (int32_t index = 0; index < blocks->count; index++) {
-        Object element = blocks->items[index];
+    for (int32_t index = 0; index < blocks.count; index++) {
+        Object element = blocks.items[index];
         element.shape = SCALAR_SHAPE;
         tl_append(self, &arguments.positional, element);
     }
@@ -31,32 +31,33 @@ static Object call_on_elements(Lowering *self, Object function, const ObjectList
     return tl_collect(self, OBJECT_TUPLE, results.items, results.count);
 }
 
-// `operands` has the left blocks, and then the right ones.
-static Object combine(Lowering *self, Object function, const ObjectList *operands) {
-    const Object *blocks = operands->items;
+// Of tuples of blocks.
+static Object combine(Lowering *self, Object function, Object left, Object right) {
     if (function.kind == OBJECT_INTEGER) {
-        return as_tuple(self, tl_binary(self, (AstOperator)function.integer, blocks[0], blocks[1]));
+        AstOperator op = (AstOperator)function.integer;
+        return as_tuple(self, tl_binary(self, op, left.items[0], right.items[0]));
     }
-    Object results = call_on_elements(self, function, operands);
-    if (2 * results.count != operands->count) {
-        tl_refuse(self, "%s must return %d values, not %d", tl_text(self, function),
-                  operands->count / 2, results.count);
+    Object results = call_on_elements(self, function, tl_binary(self, AST_ADD, left, right));
+    if (results.count != left.count) {
+        tl_refuse(self, "%s must return %d values, not %d", tl_text(self, function), left.count,
+                  results.count);
     }
     for (int32_t index = 0; index < results.count; index++) {
-        if (!tl_same_type(results.items[index].type, blocks[index].type)) {
+        if (!tl_same_type(results.items[index].type, left.items[index].type)) {
             tl_refuse(self, "%s must return %s, not %s", tl_text(self, function),
-                      tl_text(self, tl_type(blocks[index].type)),
+                      tl_text(self, tl_type(left.items[index].type)),
                       tl_text(self, tl_type(results.items[index].type)));
         }
     }
     return results;
 }
 
-static void append_taken(Lowering *self, ObjectList *list, Object blocks, Object indices,
-                         int axis) {
+static Object take_each(Lowering *self, Object blocks, Object indices, int axis) {
+    ObjectList taken = {0};
     for (int32_t index = 0; index < blocks.count; index++) {
-        tl_append(self, list, tl_take(self, blocks.items[index], indices, axis));
+        tl_append(self, &taken, tl_take(self, blocks.items[index], indices, axis));
     }
+    return tl_collect(self, OBJECT_TUPLE, taken.items, taken.count);
 }
 
 // Each round combines neighbours, so the function need not be commutative.
@@ -65,10 +66,9 @@ Object tl_reduce_with(Lowering *self, Object blocks, int axis, Object function) 
     for (int32_t extent = tl_extent(shape, axis) / 2; extent >= 1; extent /= 2) {
         Object halves = tl_indices(self, tl_with_extent(self, shape, axis, extent), axis);
         Object evens = tl_binary(self, AST_MULTIPLY, halves, tl_integer(2));
-        ObjectList operands = {0};
-        append_taken(self, &operands, blocks, evens, axis);
-        append_taken(self, &operands, blocks, tl_binary(self, AST_ADD, evens, tl_integer(1)), axis);
-        blocks = combine(self, function, &operands);
+        Object odds = tl_binary(self, AST_ADD, evens, tl_integer(1));
+        Object left = take_each(self, blocks, evens, axis);
+        blocks = combine(self, function, left, take_each(self, blocks, odds, axis));
     }
     return blocks;
 }
@@ -125,12 +125,7 @@ static Object scan_round(Lowering *self, Object blocks, int axis, Object functio
     Object sources = tl_binary(self, AST_SUBTRACT, indices, tl_integer(distance));
     Object wrapped = tl_binary(self, AST_BIT_AND, sources, tl_integer(tl_extent(shape, axis) - 1));
     Object exists = tl_binary(self, AST_EQUAL, sources, wrapped);
-    ObjectList operands = {0};
-    append_taken(self, &operands, blocks, wrapped, axis);
-    for (int32_t index = 0; index < blocks.count; index++) {
-        tl_append(self, &operands, blocks.items[index]);
-    }
-    Object combined = combine(self, function, &operands);
+    Object combined = combine(self, function, take_each(self, blocks, wrapped, axis), blocks);
     ObjectList totals = {0};
     for (int32_t index = 0; index < blocks.count; index++) {
         tl_append(self, &totals,
@@ -168,7 +163,9 @@ static Object map_elementwise(Lowering *self, const Call *call) {
         Object block = tl_to_tensor(self, given.items[index]);
         tl_append(self, &blocks, tl_broadcast_to(self, block, shape));
     }
-    Object results = call_on_elements(self, function_argument(self, call, 0), &blocks);
+    Object function = function_argument(self, call, 0);
+    Object results = call_on_elements(self, function,
+                                      tl_collect(self, OBJECT_TUPLE, blocks.items, blocks.count));
     return results.count == 1 ? results.items[0] : results;
 }
 
