@@ -9,6 +9,9 @@ bool coarse_times_print(Device *device, int64_t tokens, Error *error);
 // The same for DeepSeek's sparse attention and indexer.
 bool coarse_times_print_listed(Device *device, int64_t tokens, Error *error);
 
+// For DeepSeek-V3's causal attention.
+bool coarse_times_print_attention(Device *device, int64_t tokens, Error *error);
+
 // And for the calls of mixtures of experts, on a device that records.
 bool coarse_times_print_experts(Device *device, Error *error);
 

@@ -5,8 +5,9 @@
 //
 // A pattern, such as 'attention*/bf16/*', chooses cases by name. With --deterministic, each case
 // runs twice and must give the same bits. --times checks nothing, and times the products of a
-// training step in each precision, and on a GPU the calls for experts and for lists of keys.
-// There the patterns choose from `products`, `experts` and `listed`.
+// training step in each precision, and on a GPU the calls for experts, for lists of keys and for
+// DeepSeek-V3's attention. There the patterns choose from `products`, `experts`, `listed` and
+// `attention`.
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,6 +79,10 @@ static bool print_times(Device *device, char **arguments, int count) {
     if (!error_failed(&error) && device->kind == DEVICE_CUDA &&
         is_chosen("listed", arguments + 1, patterns)) {
         coarse_times_print_listed(device, tokens, &error);
+    }
+    if (!error_failed(&error) && device->kind == DEVICE_CUDA &&
+        is_chosen("attention", arguments + 1, patterns)) {
+        coarse_times_print_attention(device, tokens, &error);
     }
     if (error_failed(&error)) {
         fprintf(stderr, "%s\n", error.message);

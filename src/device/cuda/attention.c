@@ -7,7 +7,13 @@ enum {
     ROW_BUCKET = 128, // the runtime pads a count of rows to a multiple of this
 };
 
-static AttentionArguments describe(const AttentionCall *call, void *scratch) {
+bool cuda_attention_is_plain_causal(const AttentionCall *call) {
+    return call->dtype == DTYPE_BF16 && call->same_spans && call->options.causal &&
+           call->options.window == 0 && call->options.page_size == 0 && call->sequences > 0 &&
+           call->query_rows > 0 && call->query_rows == call->key_rows;
+}
+
+AttentionArguments cuda_attention_arguments(const AttentionCall *call) {
     return (AttentionArguments){
         .query = call->query,
         .key = call->key,
@@ -18,7 +24,6 @@ static AttentionArguments describe(const AttentionCall *call, void *scratch) {
         .key_gradient = call->key_gradient,
         .value_gradient = call->value_gradient,
         .log_sum_exp = call->log_sum_exp,
-        .means = scratch,
         .query_spans = call->query_spans,
         .key_spans = call->key_spans,
         .pages = call->pages,
@@ -80,7 +85,8 @@ void cuda_attention_run(Gpu *gpu, const CoarseCall *call) {
     const AttentionCall *attention = &call->attention;
     CudaModule module = cuda_attention_module(call, gpu->shared_limit);
     CUmodule code = load_module(gpu, module);
-    AttentionArguments arguments = describe(attention, call->scratch);
+    AttentionArguments arguments = cuda_attention_arguments(attention);
+    arguments.means = call->scratch;
     int64_t query_heads = attention->query_rows * attention->heads;
     GpuGrid queries = tiled_grid(&module, attention->query_rows, attention->heads);
     GpuGrid keys = tiled_grid(&module, attention->key_rows, attention->key_heads);

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "device/cpu/host.h"
 #include "device/cuda/attention.h"
+#include "device/cuda/causal_attention.h"
 #include "device/cuda/custom_ops.h"
 #include "device/cuda/emit.h"
 #include "device/cuda/fused_attention.h"
@@ -191,6 +192,9 @@ static int64_t scratch_bytes(Device *device, const CoarseCall *call) {
         return cuda_scatter_scratch_bytes(call);
     case COARSE_ATTENTION:
     case COARSE_ATTENTION_BACKWARD:
+        if (causal_attention_takes(&cuda->gpu, call)) {
+            return causal_attention_scratch_bytes(call);
+        }
         return max64(fused_attention_scratch_bytes(cuda->fused, call),
                      cuda_attention_scratch_bytes(call));
     default:
@@ -231,7 +235,9 @@ static void prepare(Device *device, const CoarseCall *call) {
         break;
     case COARSE_ATTENTION:
     case COARSE_ATTENTION_BACKWARD:
-        if (!fused_attention_prepare(cuda->fused, call)) {
+        if (causal_attention_takes(gpu, call)) {
+            causal_attention_prepare(gpu, call);
+        } else if (!fused_attention_prepare(cuda->fused, call)) {
             cuda_attention_prepare(gpu, call);
         }
         break;
@@ -276,7 +282,9 @@ static void run(Device *device, const CoarseCall *call) {
         break;
     case COARSE_ATTENTION:
     case COARSE_ATTENTION_BACKWARD:
-        if (!fused_attention_run(cuda->fused, call)) {
+        if (causal_attention_takes(gpu, call)) {
+            causal_attention_run(gpu, call);
+        } else if (!fused_attention_run(cuda->fused, call)) {
             cuda_attention_run(gpu, call);
         }
         break;

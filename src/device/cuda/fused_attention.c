@@ -4,13 +4,8 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
+#include "device/cuda/attention.h"
 #include "device/cuda/fused_plans.h"
-
-static bool is_plain_causal(const AttentionCall *call) {
-    return call->dtype == DTYPE_BF16 && call->same_spans && call->options.causal &&
-           call->options.window == 0 && call->options.page_size == 0 && call->sequences > 0 &&
-           call->query_rows > 0 && call->query_rows == call->key_rows;
-}
 
 static bool decline(Gpu *gpu, const char *reason) {
     gpu_tell_once(gpu, "attention takes a slower kernel than cuDNN's: %s", reason);
@@ -94,7 +89,7 @@ static bool has_aligned_inputs(const AttentionCall *call) {
 
 // Whether cuDNN may take this call, or the same with fewer sequences.
 static bool is_covered(FusedAttention *fused, const AttentionCall *call) {
-    if (!is_plain_causal(call)) {
+    if (!cuda_attention_is_plain_causal(call)) {
         return false;
     }
     if (!has_fused_heads(call)) {
@@ -372,7 +367,7 @@ int64_t fused_attention_scratch_bytes(FusedAttention *fused, const CoarseCall *c
 }
 
 bool fused_attention_prepare(FusedAttention *fused, const CoarseCall *call) {
-    return is_plain_causal(&call->attention) &&
+    return cuda_attention_is_plain_causal(&call->attention) &&
            decline(fused->gpu,
                    "ingot was built without the headers of cuDNN 9; install them and build again");
 }

@@ -9,6 +9,10 @@ extern const char embedded_cuda_attention[];
 extern const char embedded_cuda_attention_backward[];
 extern const char embedded_cuda_attention_decode[];
 extern const char embedded_cuda_attention_forward[];
+extern const char embedded_cuda_causal[];
+extern const char embedded_cuda_causal_backward[];
+extern const char embedded_cuda_causal_backward_glue[];
+extern const char embedded_cuda_causal_forward[];
 extern const char embedded_cuda_codes[];
 extern const char embedded_cuda_common[];
 extern const char embedded_cuda_glue[];
@@ -44,6 +48,10 @@ enum {
     PANEL_BYTES = 2 * LISTED_TILE * LISTED_TILE,
 };
 
+#define HOPPER_CAUSAL                                                                              \
+    embedded_cuda_hopper_copy, embedded_cuda_hopper_wgmma, embedded_cuda_hopper_pipeline,          \
+        embedded_cuda_causal
+
 #define HOPPER_LISTED                                                                              \
     embedded_cuda_hopper_copy, embedded_cuda_hopper_wgmma, embedded_cuda_listed,                   \
         embedded_cuda_listed_hopper
@@ -55,6 +63,9 @@ static const char *const PARTS[][11] = {
                                   embedded_cuda_attention_decode},
     [MODULE_ATTENTION_BACKWARD] = {embedded_cuda_tiles, embedded_cuda_attention,
                                    embedded_cuda_attention_backward},
+    [MODULE_CAUSAL_FORWARD] = {HOPPER_CAUSAL, embedded_cuda_causal_forward},
+    [MODULE_CAUSAL_BACKWARD] = {HOPPER_CAUSAL, embedded_cuda_causal_backward_glue,
+                                embedded_cuda_causal_backward},
     [MODULE_CODES] = {"#define INLINE DEVICE\n", embedded_base_codecs, embedded_cuda_codes},
     [MODULE_GLUE] = {embedded_cuda_glue},
     [MODULE_GROUPED] = {embedded_cuda_tiles, embedded_cuda_groups, embedded_cuda_grouped_matmul},
@@ -108,6 +119,9 @@ int64_t cuda_module_shared_bytes(const CudaModule *module) {
     if (module->kind == MODULE_HOPPER_GROUPED) {
         return grouped_module_shared_bytes(&module->grouped);
     }
+    if (module->kind == MODULE_CAUSAL_FORWARD || module->kind == MODULE_CAUSAL_BACKWARD) {
+        return CAUSAL_SHARED_BYTES;
+    }
     if (count_hopper_panels(module) > 0) {
         return count_hopper_panels(module) * PANEL_BYTES + 1024;
     }
@@ -140,6 +154,11 @@ CudaModule cuda_attention_module(const CoarseCall *call, int64_t shared_limit) {
         module.warps /= 2;
     }
     return module;
+}
+
+CudaModule cuda_causal_module(CoarseKind kind) {
+    return (CudaModule){kind == COARSE_ATTENTION ? MODULE_CAUSAL_FORWARD : MODULE_CAUSAL_BACKWARD,
+                        (int32_t)dtype_size(DTYPE_BF16), CAUSAL_KEY_SIZE, CAUSAL_VALUE_SIZE};
 }
 
 CudaModule cuda_codes_module(void) {
@@ -202,7 +221,9 @@ void cuda_module_source(const CudaModule *module, Buffer *source) {
     buffer_format(source, "#define WIDTH %d\n", module->width);
     buffer_format(source, "#define HEAD_TILES %d\n", module->head_tiles);
     buffer_format(source, "#define SHARED_BYTES %ld\n", cuda_module_shared_bytes(module));
-    buffer_format(source, "#define BACKWARD %d\n", module->kind == MODULE_ATTENTION_BACKWARD);
+    buffer_format(source, "#define BACKWARD %d\n",
+                  module->kind == MODULE_ATTENTION_BACKWARD ||
+                      module->kind == MODULE_CAUSAL_BACKWARD);
     if (module->kind == MODULE_GROUPED || module->kind == MODULE_HOPPER_GROUPED) {
         grouped_module_macros(&module->grouped, source);
     }

@@ -9,6 +9,8 @@
 typedef enum {
     MODULE_ATTENTION_FORWARD,
     MODULE_ATTENTION_BACKWARD,
+    MODULE_CAUSAL_FORWARD,
+    MODULE_CAUSAL_BACKWARD,
     MODULE_CODES,
     MODULE_GLUE,
     MODULE_GROUPED,
@@ -54,6 +56,7 @@ typedef struct {
 
 // Its tiles fit in `shared_limit` bytes on every GPU from Ampere on.
 CudaModule cuda_attention_module(const CoarseCall *call, int64_t shared_limit);
+CudaModule cuda_causal_module(CoarseKind kind);
 CudaModule cuda_codes_module(void);
 CudaModule cuda_glue_module(void);
 CudaModule cuda_routing_module(void);

@@ -12,6 +12,8 @@ typedef struct {
     int32_t box_rows;
     int64_t layers;       // 0 for a map of two axes
     int64_t layer_stride; // in elements; layers may overlap
+    int32_t box_layers;   // 0 stands for 1
+    bool is_narrow;       // a box's rows have 64 bytes, and that width's swizzle
 } TensorLayout;
 
 enum {

@@ -97,6 +97,13 @@ Test(cuda_kernels, hopper_kernels_for_lists_fit_at_their_largest) {
     cuda_compiler_close(compiler);
 }
 
+Test(cuda_kernels, hopper_kernels_for_causal_attention_do_not_spill) {
+    CudaCompiler *compiler = open_compiler(90);
+    expect_no_spills(compiler, cuda_causal_module(COARSE_ATTENTION));
+    expect_no_spills(compiler, cuda_causal_module(COARSE_ATTENTION_BACKWARD));
+    cuda_compiler_close(compiler);
+}
+
 Test(cuda_compiler, sees_spills) {
     const char *source =
         "extern \"C\" __global__ void __launch_bounds__(1024, 2) crowded(volatile float *x) {\n"

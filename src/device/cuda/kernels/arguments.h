@@ -61,6 +61,17 @@ enum {
 };
 
 enum {
+    CAUSAL_KEY_SIZE = 192, // of the heads that Hopper's kernels for causal attention take
+    CAUSAL_VALUE_SIZE = 128,
+    CAUSAL_TILE = 64,  // rows; a block owns two tiles at a time
+    CAUSAL_STRIP = 32, // columns of the keys in one copy of the backward kernel
+    CAUSAL_CLUSTER = 2,
+    CAUSAL_FORWARD_THREADS = 384,
+    CAUSAL_BACKWARD_THREADS = 256,
+    CAUSAL_SHARED_BYTES = 226 << 10,
+};
+
+enum {
     CODES_E4M3,
     CODES_E5M2,
     CODES_HIF8,
@@ -94,6 +105,16 @@ typedef struct {
     int32_t farthest;
     float scale;
 } AttentionArguments;
+
+// Of the kernels in causal_*.cu. The pointers are scratch.
+typedef struct {
+    AttentionArguments call;
+    int32_t *live_rows;
+    Span *sequence_of; // [rows]
+    float *statistics; // backward: [heads, tiles, 2, CAUSAL_TILE]
+    float *query_sums; // backward: [heads, tiles, CAUSAL_TILE × CAUSAL_KEY_SIZE]
+    int32_t tiles;     // if all rows are live
+} CausalArguments;
 
 // Of all the calls in device/coarse_listed.h. The fields that a call lacks are 0.
 typedef struct {

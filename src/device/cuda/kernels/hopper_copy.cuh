@@ -93,6 +93,11 @@ __device__ inline void meet(int number, int threads) {
     asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(threads) : "memory");
 }
 
+// Counts towards such a meeting, and does not wait for it.
+__device__ inline void pass_meeting(int number, int threads) {
+    asm volatile("bar.arrive %0, %1;" ::"r"(number), "r"(threads) : "memory");
+}
+
 // Of all threads of the cluster. After it, their earlier accesses to other blocks have landed.
 __device__ inline void meet_cluster() {
     asm volatile("barrier.cluster.arrive.release;\n"
@@ -184,6 +189,21 @@ __device__ inline void add_box(const TensorMap &map, int row, int column, const 
         "cp.async.bulk.commit_group;" ::"l"(&map),
         "r"(column), "r"(row), "r"(shared_address(source))
         : "memory");
+}
+
+// These two move consecutive bytes, a multiple of 16.
+__device__ inline void load_bytes(void *target, const void *source, int bytes, Barrier &barrier) {
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1], %2, [%3];" ::"r"(shared_address(target)),
+                 "l"(source), "r"(bytes), "r"(shared_address(&barrier))
+                 : "memory");
+}
+
+__device__ inline void add_floats(void *target, const void *source, int bytes) {
+    asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2;\n"
+                 "cp.async.bulk.commit_group;" ::"l"(target),
+                 "r"(shared_address(source)), "r"(bytes)
+                 : "memory");
 }
 
 // Returns once all but this thread's newest PENDING stores have read their shared memory.

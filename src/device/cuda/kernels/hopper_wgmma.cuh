@@ -93,6 +93,26 @@ __device__ inline void multiply_columns(float (&sums)[COUNT], unsigned long long
     WGMMA(224, 112, 113, 114, 115, 116)
     WGMMA(256, 128, 129, 130, 131, 132)
 }
+
+#define WGMMA_HELD(columns, count, a_and_b, add_at, b_order_at) \
+    if constexpr (COUNT == count) { \
+        asm volatile("{ .reg .pred add; setp.ne.b32 add, %" #add_at ", 0;\n" \
+                     "wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.bf16.bf16 {" \
+                     NAMES_##count "}, " a_and_b ", add, 1, 1, %" #b_order_at "; }" \
+                     : SUMS_##count \
+                     : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"((int)add), \
+                       "n"(B_K_MAJOR ? 0 : 1)); \
+    }
+
+// The same in bf16, where registers hold a's 16 columns as pairs, in the order of the sums. They
+// must stay as they are until the batch has ended.
+template <bool B_K_MAJOR, int COUNT>
+__device__ inline void multiply_held(float (&sums)[COUNT], const unsigned *a, unsigned long long b,
+                                     bool add) {
+    static_assert(COUNT == 64 || COUNT == 96, "no such wgmma");
+    WGMMA_HELD(128, 64, "{%64, %65, %66, %67}, %68", 69, 70)
+    WGMMA_HELD(192, 96, "{%96, %97, %98, %99}, %100", 101, 102)
+}
 // clang-format on
 
 // The same for as many columns as `sums` holds.
@@ -107,6 +127,7 @@ __device__ inline void multiply(float (&sums)[COUNT], unsigned long long a, unsi
 #undef TYPES
 #undef TRANSPOSES
 #undef WGMMA
+#undef WGMMA_HELD
 
 __device__ inline void begin_batch() {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
@@ -144,7 +165,15 @@ __device__ inline void store_square(const uint4 &chunk, const unsigned *pairs) {
                  : "memory");
 }
 
-// The same, transposed. Lane l names the chunk at (l % 8 + 8 (l / 16), 8 (l / 8 % 2)).
+// The reverse.
+__device__ inline void load_square(unsigned *pairs, const uint4 &chunk) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
+                 : "r"(shared_address(&chunk))
+                 : "memory");
+}
+
+// Stores them transposed. Lane l names the chunk at (l % 8 + 8 (l / 16), 8 (l / 8 % 2)).
 __device__ inline void store_square_transposed(const uint4 &chunk, const unsigned *pairs) {
     asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
                      shared_address(&chunk)),
