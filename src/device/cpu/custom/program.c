@@ -13,6 +13,7 @@ extern const char embedded_cpu_prelude[];
 extern const char embedded_cpu_prelude_accesses[];
 extern const char embedded_cpu_prelude_codes[];
 extern const char embedded_cpu_prelude_custom[];
+extern const char embedded_cpu_prelude_functions[];
 
 // --- Preludes ---
 
@@ -62,6 +63,7 @@ static void write_preludes(const TileKernel *kernel, Buffer *source) {
     buffer_append_string(source, embedded_cpu_host_calls);
     buffer_append_string(source, embedded_cpu_prelude_custom);
     buffer_append_string(source, embedded_cpu_prelude_accesses);
+    buffer_append_string(source, embedded_cpu_prelude_functions);
     buffer_append_string(source, "\n// --- The kernel ---\n\n");
     for (DType dtype = 0; dtype < DTYPE_COUNT; dtype++) {
         if (types.is_used[dtype]) {

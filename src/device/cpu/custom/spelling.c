@@ -102,9 +102,14 @@ static const char *call_math_library(const Application *application, const char 
 }
 
 // The preludes have these for f32 alone.
-static const char *call_real(const Application *application, const char *name) {
-    return application->dtype == DTYPE_F32 ? call(application, name)
+static const char *call_renamed(const Application *application, const char *for_f32,
+                                const char *name) {
+    return application->dtype == DTYPE_F32 ? call(application, for_f32)
                                            : call_math_library(application, name);
+}
+
+static const char *call_real(const Application *application, const char *name) {
+    return call_renamed(application, name, name);
 }
 
 static const char *infix(const Application *application, const char *sign) {
@@ -132,14 +137,16 @@ static const char *spell_pointwise(const Application *application) {
         return spell_cast(application);
     case OP_AND:
         return infix(application, "&");
-    case OP_EXP:
     case OP_LOG:
     case OP_SQRT:
     case OP_TANH:
         return call_real(application, op_info(op)->name);
+    case OP_EXP:
+        return call_renamed(application, "natural_exp", "exp");
     case OP_SIN:
+        return call_renamed(application, "sine", "sin");
     case OP_COS:
-        return call_math_library(application, op_info(op)->name);
+        return call_renamed(application, "cosine", "cos");
     case OP_RSQRT:
     case OP_SIGMOID:
         return application->dtype == DTYPE_F32
@@ -200,6 +207,9 @@ static const char *spell_function(const Application *application, const TileKern
     case FUNCTION_TRUNC:
     case FUNCTION_RINT:
     case FUNCTION_EXP2:
+    case FUNCTION_LOG2:
+    case FUNCTION_LOG1P:
+    case FUNCTION_ERF:
         return call_real(application, name);
     default:
         return call_math_library(application, name);

@@ -170,54 +170,6 @@ DEFINE_BINARY(smaller, f32v, RANGE(4, a, b))
 DEFINE_REAL_EXTREMA(f32v)
 #endif
 
-#if defined(__AVX512F__) && LANES == 16
-#define TO_INTEGER "vrndscaleps"
-#elif defined(__AVX__) && LANES == 8
-#define TO_INTEGER "vroundps"
-#endif
-
-#ifdef TO_INTEGER
-#define WHOLE(function, mode, x)                                                                   \
-    ({                                                                                             \
-        __asm__(TO_INTEGER " $" #mode ", %0, %0" : "+v"(x));                                       \
-        x;                                                                                         \
-    })
-#else
-#define WHOLE(function, mode, x) BY_LANE(f32, __builtin_##function(a), x, x, x)
-#endif
-
-DEFINE_BY_VECTOR(rint, f32, WHOLE(rintf, 8, x))
-DEFINE_BY_VECTOR(floor, f32, WHOLE(floorf, 9, x))
-DEFINE_BY_VECTOR(ceil, f32, WHOLE(ceilf, 10, x))
-DEFINE_BY_VECTOR(trunc, f32, WHOLE(truncf, 11, x))
-
-INLINE f32 fma_f32(f32 x, f32 y, f32 addend) {
-    return __builtin_fmaf(x, y, addend);
-}
-
-INLINE f32v fma_f32v(f32v x, f32v y, f32v addend) {
-#if defined(__FMA__) && LANES >= 8
-    return multiply_add(x, y, addend);
-#else
-    return BY_LANE(f32, fma_f32(a, b, c), x, y, addend);
-#endif
-}
-
-// 2^x = 2^n 2^r with |r| <= 1/2, by the series of e^(r ln 2).
-INLINE f32v power_of_two(f32v x) {
-    x = minimum_f32v(maximum_f32v(x, splat_f32v(-127.0f)), splat_f32v(128.0f));
-    f32v shifted = x + 0x1.8p23f;
-    f32v r = x - (shifted - 0x1.8p23f);
-    f32v series = multiply_add(r, splat_f32v(1.5403530e-4f), splat_f32v(1.3333558e-3f));
-    series = multiply_add(series, r, splat_f32v(9.6181291e-3f));
-    series = multiply_add(series, r, splat_f32v(5.5504109e-2f));
-    series = multiply_add(series, r, splat_f32v(2.4022651e-1f));
-    series = multiply_add(series, r, splat_f32v(6.9314718e-1f));
-    return multiply_add(series, r, splat_f32v(1.0f)) * (f32v)(((u32v)shifted + 127) << 23);
-}
-
-DEFINE_BY_VECTOR(exp2, f32, power_of_two(x))
-
 // --- Floats of 16 bits. A code is their bits. ---
 
 typedef unsigned short f16;
