@@ -1,4 +1,5 @@
 // A nest's accesses to the user's memory, and the bounds in their masks.
+#include <inttypes.h>
 #include <string.h>
 
 #include "device/cpu/custom/nest.h"
@@ -117,7 +118,71 @@ const char *nest_find_bounds(Nest *nest) {
     return count ? arena_format(&nest->arena, "(%s) & -%d", count, nest->width) : NULL;
 }
 
+// --- Streams ---
+
+void nest_follow_streams(Nest *nest) {
+    const Step *step = &nest->plan->steps.items[nest->step];
+    for (int64_t index = 0; index < step->members.count; index++) {
+        Use member = nest_use(nest, step->members.items[index]);
+        int64_t stream = nest->plan->places[member.value].stream;
+        if (stream != NO_STREAM) {
+            lines_add(&nest->row, "follow(SLOT(i64, %" PRId64 "), %s);", stream,
+                      nest_value(nest, nest_operand(nest, member, 0), PART_ORIGIN));
+        }
+    }
+    for (int64_t index = 0; index < step->fetched.count; index++) {
+        TileValue access = step->fetched.items[index];
+        lines_add(&nest->row, "i64 next%d = foresee(SLOT(i64, %" PRId64 "));", access,
+                  nest->plan->places[access].stream);
+    }
+}
+
+void nest_prefetch(Nest *nest) {
+    const Int32Array *fetched = &nest->plan->steps.items[nest->step].fetched;
+    for (int64_t index = 0; index < fetched->count; index++) {
+        TileValue access = fetched->items[index];
+        lines_add(&nest->piece, "prefetch(next%d, i%d * %" PRId64 ");", access, nest->axis,
+                  dtype_size((DType)tile_at(nest->kernel, access)->integer));
+    }
+}
+
 // --- Accesses ---
+
+// Addresses as base + scale × indices, where only the i32 indices change along the row.
+typedef struct {
+    const char *base;
+    int64_t scale;
+    Use indices;
+} Indexing;
+
+// Adds `scale` times a term. Returns false if the sum has no such form.
+static bool add_term(Nest *nest, Indexing *sum, Use term, int64_t scale) {
+    term = without_rearrangements(nest, term);
+    if (!nest_varies(nest, term)) {
+        sum->base = arena_format(&nest->arena, "add_i64(%s, multiply_i64(%s, %" PRId64 "))",
+                                 sum->base, nest_value(nest, term, PART_ORIGIN), scale);
+        return true;
+    }
+    const TileInstruction *instruction = tile_at(nest->kernel, term.value);
+    if (!is_inline(nest, term) || instruction->code != TILE_POINTWISE) {
+        return false;
+    }
+    Use first = nest_operand(nest, term, 0);
+    const RunFacts *factor = &nest->plan->facts[instruction->operands[1]];
+    if (instruction->op == OP_ADD) {
+        return add_term(nest, sum, first, scale) &&
+               add_term(nest, sum, nest_operand(nest, term, 1), scale);
+    }
+    if (instruction->op == OP_MULTIPLY && factor->is_known && scale == 1) {
+        return add_term(nest, sum, first, factor->constant);
+    }
+    if (instruction->op != OP_CAST || sum->indices.value != 0) {
+        return false;
+    }
+    sum->scale = scale;
+    sum->indices = first;
+    return tile_at(nest->kernel, first.value)->dtype == DTYPE_I32;
+}
 
 static const char *atomic(Nest *nest, Use access, Part part) {
     const TileInstruction *instruction = tile_at(nest->kernel, access.value);
@@ -131,25 +196,38 @@ static const char *atomic(Nest *nest, Use access, Part part) {
                         operands[0], operands[1], operands[2], operands[3]);
 }
 
-// One of the ways that prelude_accesses.h has, with the parts that it takes.
+// One of the ways that prelude_accesses.h has.
 typedef struct {
     const char *name;
-    Part addresses;
+    const char *addresses;
     Part mask;
 } Way;
 
-static Way choose_way(const Nest *nest, Use access, Part part) {
+static Way scattered_way(Nest *nest, Use addresses) {
+    Indexing sum = {"0"};
+    if (!add_term(nest, &sum, addresses, 1) || sum.indices.value == 0) {
+        return (Way){"each", nest_value(nest, addresses, PART_PIECE), PART_PIECE};
+    }
+    const char *indices = nest_value(nest, sum.indices, PART_PIECE);
+    return (Way){"indexed",
+                 arena_format(&nest->arena, "%s, %" PRId64 ", %s", sum.base, sum.scale, indices),
+                 PART_PIECE};
+}
+
+static Way choose_way(Nest *nest, Use access, Part part) {
     int64_t size = dtype_size((DType)tile_at(nest->kernel, access.value)->integer);
+    Use addresses = nest_operand(nest, access, 0);
     Use mask = nest_operand(nest, access, 1);
     if (part != PART_PIECE) {
-        return (Way){"one", part, part};
+        return (Way){"one", nest_value(nest, addresses, part), part};
     }
-    if (run_length_with(nest_run(nest, nest_operand(nest, access, 0)), size) < nest->width) {
-        return (Way){"each", PART_PIECE, PART_PIECE};
+    if (run_length_with(nest_run(nest, addresses), size) < nest->width) {
+        return scattered_way(nest, addresses);
     }
+    const char *first = nest_value(nest, addresses, PART_FIRST);
     bool is_uniform = nest_holds(nest, mask) || nest_run(nest, mask).length >= nest->width;
-    return is_uniform && nest->width == nest->plan->lanes ? (Way){"all", PART_FIRST, PART_FIRST}
-                                                          : (Way){"some", PART_FIRST, PART_PIECE};
+    return is_uniform && nest->width == nest->plan->lanes ? (Way){"all", first, PART_FIRST}
+                                                          : (Way){"some", first, PART_PIECE};
 }
 
 const char *nest_access(Nest *nest, Use access, Part part) {
@@ -158,15 +236,15 @@ const char *nest_access(Nest *nest, Use access, Part part) {
         return atomic(nest, access, part);
     }
     Way way = choose_way(nest, access, part);
-    const char *addresses = nest_value(nest, nest_operand(nest, access, 0), way.addresses);
     const char *mask = nest_value(nest, nest_operand(nest, access, 1), way.mask);
     if (way.mask == PART_PIECE && nest->width < nest->plan->lanes) {
         mask = arena_format(&nest->arena, "%s & FIRST_LANES(%d)", mask, nest->width);
     }
     const char *type = spell_memory_type((DType)instruction->integer);
     if (instruction->code == TILE_LOAD_AT) {
-        return arena_format(&nest->arena, "load_%s_%s(%s, %s)", way.name, type, addresses, mask);
+        return arena_format(&nest->arena, "load_%s_%s(%s, %s)", way.name, type, way.addresses,
+                            mask);
     }
-    return arena_format(&nest->arena, "store_%s_%s(%s, %s, %s)", way.name, type, addresses, mask,
-                        nest_value(nest, nest_operand(nest, access, 2), part));
+    return arena_format(&nest->arena, "store_%s_%s(%s, %s, %s)", way.name, type, way.addresses,
+                        mask, nest_value(nest, nest_operand(nest, access, 2), part));
 }

@@ -170,6 +170,9 @@ static void write_loop(Nest *nest, const Step *step, const char *end) {
     nest->piece_names = (Map){0};
     lines_add(&nest->piece, "for (; i%d < %s; i%d += %d) {", nest->axis, end, nest->axis,
               nest->width);
+    if (nest->is_inside || nest->bounds.count == 0) {
+        nest_prefetch(nest);
+    }
     for (int64_t index = 0; index < step->members.count; index++) {
         write_member(nest, step->members.items[index]);
     }
@@ -233,6 +236,7 @@ static void write_row(Nest *nest, const Step *step) {
     nest->piece = (Lines){&loops, nest->row.depth};
     for_row_reductions(nest, step, begin_reduction);
     lines_add(&nest->piece, "i64 i%d = 0;", nest->axis);
+    nest_follow_streams(nest);
     const char *inside = nest_find_bounds(nest);
     if (inside != NULL) {
         lines_add(&nest->row, "i64 inside = %s;", inside);

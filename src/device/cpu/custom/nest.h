@@ -85,6 +85,10 @@ const char *nest_cell(Nest *nest, Use use, Part part);
 // The expression for a load, a store or an atomic.
 const char *nest_access(Nest *nest, Use access, Part part);
 
+// Before a row's loops, and in the first of them: see streams.c.
+void nest_follow_streams(Nest *nest);
+void nest_prefetch(Nest *nest);
+
 // Finds the bounds. Returns how much of the row is inside them, in whole pieces, or NULL if none.
 const char *nest_find_bounds(Nest *nest);
 

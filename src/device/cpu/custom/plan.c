@@ -27,6 +27,7 @@ LoopPlan loop_plan_create(const TileKernel *kernel, int32_t lanes) {
     loop_plan_form_steps(&plan);
     loop_plan_assign_slots(&plan);
     loop_plan_cut_tails(&plan);
+    loop_plan_find_streams(&plan);
     return plan;
 }
 
@@ -37,6 +38,7 @@ void loop_plan_free(LoopPlan *plan) {
     for (int64_t step = 0; step < plan->steps.count; step++) {
         array_free(&plan->steps.items[step].scalars);
         array_free(&plan->steps.items[step].members);
+        array_free(&plan->steps.items[step].fetched);
     }
     array_free(&plan->steps);
     array_free(&plan->order);
@@ -57,6 +59,30 @@ void loop_plan_find_sources(const LoopPlan *plan, Source source, Sources *source
             loop_plan_find_sources(plan, operand, sources);
         }
     }
+}
+
+bool loop_plan_reads(const LoopPlan *plan, TileValue value, TileValue home, bool or_directly) {
+    const Sources *sources = &plan->places[value].sources;
+    for (int64_t index = 0; index < sources->count; index++) {
+        Source source = sources->items[index];
+        if (plan->places[source.value].home == home && (or_directly || !source.is_direct)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool loop_plan_is_index(const LoopPlan *plan, TileValue value) {
+    Sources sources = {0};
+    loop_plan_find_sources(plan, (Source){value}, &sources);
+    int64_t size = tile_shape_size(tile_at(plan->kernel, value)->shape);
+    bool is_index = true;
+    for (int64_t index = 0; index < sources.count; index++) {
+        is_index &=
+            tile_shape_size(tile_at(plan->kernel, sources.items[index].value)->shape) < size;
+    }
+    array_free(&sources);
+    return is_index;
 }
 
 TileShape loop_plan_nest_shape(const LoopPlan *plan, TileValue member) {

@@ -35,7 +35,12 @@ typedef struct {
     bool is_stored; // it has a slot
     int64_t offset;
     bool has_tail_read; // where its nest stops early, the rest of the slot must be filled
+    int64_t stream;     // where an access notes its address in the scratch; or NO_STREAM
 } Placement;
+
+enum {
+    NO_STREAM = -1
+};
 
 typedef enum {
     STEP_NEST,
@@ -47,6 +52,7 @@ typedef struct {
     StepKind kind;
     Int32Array scalars; // these come first
     Int32Array members;
+    Int32Array fetched; // other nests' accesses, whose next rows it prefetches
     TileShape shape;
     int axis;
     TileValue bound;   // the nest stops one piece after this mask ends; or 0
@@ -71,9 +77,16 @@ void loop_plan_assign_roles(LoopPlan *plan);
 void loop_plan_form_steps(LoopPlan *plan);
 void loop_plan_assign_slots(LoopPlan *plan);
 void loop_plan_cut_tails(LoopPlan *plan);
+void loop_plan_find_streams(LoopPlan *plan);
 
 // Appends the values that give `value` its elements, which are not inline.
 void loop_plan_find_sources(const LoopPlan *plan, Source source, Sources *sources);
+
+// Whether an instruction reads what `home` holds. Direct reads count only `or_directly`.
+bool loop_plan_reads(const LoopPlan *plan, TileValue value, TileValue home, bool or_directly);
+
+// Whether a block is inline, and made of ranges and smaller blocks alone.
+bool loop_plan_is_index(const LoopPlan *plan, TileValue value);
 
 // What a member's nest loops over.
 TileShape loop_plan_nest_shape(const LoopPlan *plan, TileValue member);

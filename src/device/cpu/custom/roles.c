@@ -53,22 +53,38 @@ static bool is_cheap_on_indices(const TileKernel *kernel, const TileInstruction 
     return instruction->code == TILE_POINTWISE || instruction->code == TILE_RANGE;
 }
 
-// How many operations make a block from ranges and smaller blocks; 0 if it takes more than that.
-static int32_t index_cost(const TileKernel *kernel, const int32_t *costs, TileValue value) {
-    const TileInstruction *instruction = tile_at(kernel, value);
-    if (!is_rearrangement(instruction) && !is_cheap_on_indices(kernel, instruction)) {
-        return 0;
-    }
-    int32_t cost = 1;
+// What turns indices into addresses, which are twice as wide.
+static bool is_widening(const TileInstruction *instruction) {
+    Op op = instruction->op;
+    return instruction->code == TILE_POINTWISE && instruction->dtype == DTYPE_I64 &&
+           (op == OP_CAST || op == OP_ADD || op == OP_MULTIPLY);
+}
+
+// Whether all of its operands that are as large as it are inline.
+static bool has_inline_operands(const LoopPlan *plan, const TileInstruction *instruction) {
+    bool has = true;
     for (int index = 0; index < COUNT_OF(instruction->operands); index++) {
         TileValue operand = instruction->operands[index];
-        int64_t size = tile_shape_size(tile_at(kernel, operand)->shape);
-        if (costs[operand] == 0 && size == tile_shape_size(instruction->shape)) {
-            return 0;
-        }
-        cost += costs[operand];
+        has &= tile_shape_size(tile_at(plan->kernel, operand)->shape) <
+                   tile_shape_size(instruction->shape) ||
+               plan->places[operand].role == ROLE_INLINE;
     }
-    return cost <= MOST_INLINE_OPERATIONS ? cost : 0;
+    return has;
+}
+
+// How many operations it takes to compute a value where it is used; 0 if that is not done.
+static int32_t inline_cost(const LoopPlan *plan, const int32_t *costs, TileValue value) {
+    const TileInstruction *instruction = tile_at(plan->kernel, value);
+    int32_t cost = 1;
+    for (int index = 0; index < COUNT_OF(instruction->operands); index++) {
+        cost += costs[instruction->operands[index]];
+    }
+    bool is_cheap = is_cheap_on_indices(plan->kernel, instruction) &&
+                    (is_widening(instruction) || has_inline_operands(plan, instruction));
+    bool is_block = tile_shape_size(instruction->shape) > 1;
+    return is_block && (is_cheap || is_rearrangement(instruction)) && cost <= MOST_INLINE_OPERATIONS
+               ? cost
+               : 0;
 }
 
 static Role role_of(const TileInstruction *instruction, bool may_be_inline) {
@@ -91,12 +107,12 @@ static void choose_roles(LoopPlan *plan, const Need *needs) {
     for (TileValue value = 1; value < kernel->instructions.count; value++) {
         const TileInstruction *instruction = tile_at(kernel, value);
         bool is_free = needs[value] == NEEDS_NOTHING;
-        costs[value] = is_free ? index_cost(kernel, costs, value) : 0;
+        costs[value] = is_free ? inline_cost(plan, costs, value) : 0;
         plan->places[value] = (Placement){
-            .role = role_of(instruction,
-                            costs[value] > 0 || (is_free && is_rearrangement(instruction))),
+            .role = role_of(instruction, costs[value] > 0),
             .home = instruction->code == TILE_ASSIGN ? instruction->operands[0] : value,
             .is_stored = !is_free,
+            .stream = NO_STREAM,
         };
     }
     free(costs);
@@ -233,18 +249,6 @@ static void make_views(LoopPlan *plan) {
     }
 }
 
-// With `or_directly` false, reads of each element at its own place do not count.
-static bool reads_home(const LoopPlan *plan, TileValue value, TileValue home, bool or_directly) {
-    const Sources *sources = &plan->places[value].sources;
-    for (int64_t index = 0; index < sources->count; index++) {
-        Source source = sources->items[index];
-        if (plan->places[source.value].home == home && (or_directly || !source.is_direct)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 // Whether the dot that is assigned at this position could have been assigned at once.
 static bool may_sum_in_place(const LoopPlan *plan, int64_t position, TileValue dot,
                              TileValue variable) {
@@ -254,11 +258,11 @@ static bool may_sum_in_place(const LoopPlan *plan, int64_t position, TileValue d
         }
         const Placement *place = &plan->places[value];
         bool is_written = place->home == variable && place->role != ROLE_VIEW;
-        if (is_written || reads_home(plan, value, variable, true)) {
+        if (is_written || loop_plan_reads(plan, value, variable, true)) {
             return false;
         }
     }
-    return !reads_home(plan, dot, variable, false);
+    return !loop_plan_reads(plan, dot, variable, false);
 }
 
 static void sum_dots_in_variables(LoopPlan *plan) {

@@ -40,6 +40,7 @@ typedef struct {
     int64_t start;
     int64_t end;
     int32_t last_step;
+    TileValue owner;
 } Slot;
 
 typedef ARRAY(Slot) Slots; // in the order of their offsets
@@ -54,7 +55,7 @@ static void drop_dead(Slots *slots, int32_t step) {
     slots->count = kept;
 }
 
-static Slot take_first_gap(Slots *slots, int64_t bytes, int32_t last_step) {
+static Slot *take_first_gap(Slots *slots, int64_t bytes) {
     int64_t index = 0;
     int64_t start = 0;
     for (; index < slots->count && slots->items[index].start - start < bytes; index++) {
@@ -63,8 +64,39 @@ static Slot take_first_gap(Slots *slots, int64_t bytes, int32_t last_step) {
     array_push(slots, (Slot){0});
     Slot *slot = &slots->items[index];
     memmove(slot + 1, slot, (size_t)(slots->count - 1 - index) * sizeof *slot);
-    *slot = (Slot){start, start + bytes, last_step};
-    return *slot;
+    *slot = (Slot){start, start + bytes};
+    return slot;
+}
+
+// Whether a member can write its pieces over another value's, which its nest has just read.
+static bool may_overwrite(const LoopPlan *plan, TileValue member, TileValue old) {
+    const TileInstruction *mine = tile_at(plan->kernel, member);
+    const TileInstruction *theirs = tile_at(plan->kernel, old);
+    const Placement *place = &plan->places[member];
+    const Int32Array *members = &plan->steps.items[place->step].members;
+    bool may = mine->code != TILE_REDUCE && theirs->code != TILE_VARIABLE &&
+               plan->places[old].step < place->step && plan->places[old].axis == place->axis &&
+               lane_bytes(mine->dtype) == lane_bytes(theirs->dtype) &&
+               memcmp(&mine->shape, &theirs->shape, sizeof mine->shape) == 0;
+    bool is_written = false;
+    for (int64_t index = 0; may && index < members->count; index++) {
+        may = !loop_plan_reads(plan, members->items[index], old, is_written);
+        is_written |= members->items[index] == member;
+    }
+    return may;
+}
+
+static Slot *find_slot(const LoopPlan *plan, TileValue value, Slots *slots) {
+    const Placement *place = &plan->places[value];
+    for (int64_t index = 0; place->role == ROLE_MEMBER && index < slots->count; index++) {
+        Slot *slot = &slots->items[index];
+        if (slot->last_step == place->step && may_overwrite(plan, value, slot->owner)) {
+            return slot;
+        }
+    }
+    const TileInstruction *instruction = tile_at(plan->kernel, value);
+    int64_t bytes = tile_shape_size(instruction->shape) * lane_bytes(instruction->dtype);
+    return take_first_gap(slots, round_up(bytes, CACHE_LINE));
 }
 
 static void give_slots(LoopPlan *plan, const Int32Array *values, const int32_t *last,
@@ -76,11 +108,11 @@ static void give_slots(LoopPlan *plan, const Int32Array *values, const int32_t *
         bool is_whole = is_finished_late(instruction->code) || instruction->code == TILE_VARIABLE;
         place->is_stored |= place->role == ROLE_MEMBER && (is_whole || last[value] > place->step);
         if (place->is_stored && place->home == value) {
-            int64_t bytes = tile_shape_size(instruction->shape) * lane_bytes(instruction->dtype);
-            Slot slot = take_first_gap(slots, round_up(bytes, CACHE_LINE),
-                                       extend_over_loops(plan, place->step, last[value]));
-            place->offset = slot.start;
-            plan->slot_bytes = max64(plan->slot_bytes, slot.end);
+            Slot *slot = find_slot(plan, value, slots);
+            slot->owner = value;
+            slot->last_step = extend_over_loops(plan, place->step, last[value]);
+            place->offset = slot->start;
+            plan->slot_bytes = max64(plan->slot_bytes, slot->end);
         }
     }
 }

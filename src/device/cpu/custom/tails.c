@@ -21,7 +21,7 @@ static bool is_bound(const LoopPlan *plan, TileValue value) {
     const TileInstruction *instruction = tile_at(plan->kernel, value);
     int32_t extent = instruction->shape.extent[TILE_LAST_AXIS];
     Run left = plan->facts[instruction->operands[0]].along[TILE_LAST_AXIS];
-    return is_ordering(instruction) && plan->places[value].role == ROLE_INLINE &&
+    return is_ordering(instruction) && loop_plan_is_index(plan, value) &&
            tile_shape_size(instruction->shape) == extent && extent >= FEWEST_PIECES * plan->lanes &&
            run_length_with(left, 1) >= extent &&
            tile_is_scalar(plan->kernel, instruction->operands[1]);

@@ -112,11 +112,45 @@ OUT_OF_LINE void copy_lanes(char *target, const char *source, u32 bits, int size
 
 // --- The user's memory ---
 
-// Whether the addresses are those of neighbours, which the emitter could not prove.
-INLINE int are_consecutive(const i64v *addresses, int size) {
-    u64v apart = (u64v)*addresses - (u64v)stride_i64v((*addresses)[0], size);
-    return lane_bits(CAST_VECTOR(i32v, apart | apart >> 32) != 0) == 0;
+// A stream is an access's last address, and how far that was from the one before. At first it holds
+// anything, which does no harm to a prefetch.
+INLINE void follow(i64_cell *stream, i64 address) {
+    stream[1] = subtract_i64(address, stream[0]);
+    stream[0] = address;
 }
+
+INLINE i64 foresee(const i64_cell *stream) {
+    return add_i64(stream[0], stream[1]);
+}
+
+INLINE void prefetch(i64 row, i64 offset) {
+    __builtin_prefetch((const void *)add_i64(row, offset), 0, 2);
+}
+
+INLINE i64 indexed(i64 base, i64 scale, i32 index) {
+    return add_i64(base, multiply_i64(scale, index));
+}
+
+// Indices often are where the emitter cannot prove it, as after `% n`.
+INLINE int are_consecutive(i32v indices, flagv mask) {
+    return lane_bits((indices != stride_i32v(indices[0], 1)) & mask) == 0;
+}
+
+// `address` depends on the lane.
+#define GATHER(stored, address, mask)                                                              \
+    ({                                                                                             \
+        stored##v elements = {0};                                                                  \
+        u32 bits = lane_bits(mask);                                                                \
+        EACH_LANE_OF(bits) elements[lane] = *(stored##_element *)(address);                        \
+        widen_##stored(elements);                                                                  \
+    })
+
+#define SCATTER(stored, address, mask, vector)                                                     \
+    ({                                                                                             \
+        stored##v elements = narrow_##stored(vector);                                              \
+        u32 bits = lane_bits(mask);                                                                \
+        EACH_LANE_OF(bits) * (stored##_element *)(address) = elements[lane];                       \
+    })
 
 // A kernel defines these for the types that it has. `kind` is NARROW or ANY.
 #define DEFINE_ACCESSES(stored, type, kind, suffix)                                                \
@@ -151,22 +185,28 @@ INLINE int are_consecutive(const i64v *addresses, int size) {
         }                                                                                          \
     }                                                                                              \
     OUT_OF_LINE type##v load_each_##stored(i64v addresses, flagv mask) {                           \
-        if (are_consecutive(&addresses, sizeof(stored))) {                                         \
-            return load_some_##stored(addresses[0], mask);                                         \
-        }                                                                                          \
-        stored##v x = {0};                                                                         \
-        u32 bits = lane_bits(mask);                                                                \
-        EACH_LANE_OF(bits) x[lane] = *(stored##_element *)addresses[lane];                         \
-        return widen_##stored(x);                                                                  \
+        return GATHER(stored, addresses[lane], mask);                                              \
     }                                                                                              \
     OUT_OF_LINE void store_each_##stored(i64v addresses, flagv mask, type##v wide) {               \
-        if (are_consecutive(&addresses, sizeof(stored))) {                                         \
-            store_some_##stored(addresses[0], mask, wide);                                         \
-            return;                                                                                \
+        SCATTER(stored, addresses[lane], mask, wide);                                              \
+    }                                                                                              \
+    OUT_OF_LINE type##v gather_##stored(i64 base, i64 scale, i32v indices, flagv mask) {           \
+        return GATHER(stored, indexed(base, scale, indices[lane]), mask);                          \
+    }                                                                                              \
+    OUT_OF_LINE void scatter_##stored(i64 base, i64 scale, i32v indices, flagv mask, type##v x) {  \
+        SCATTER(stored, indexed(base, scale, indices[lane]), mask, x);                             \
+    }                                                                                              \
+    INLINE type##v load_indexed_##stored(i64 base, i64 scale, i32v indices, flagv mask) {          \
+        return scale == sizeof(stored) && are_consecutive(indices, mask)                           \
+                   ? load_some_##stored(indexed(base, scale, indices[0]), mask)                    \
+                   : gather_##stored(base, scale, indices, mask);                                  \
+    }                                                                                              \
+    INLINE void store_indexed_##stored(i64 base, i64 scale, i32v indices, flagv mask, type##v x) { \
+        if (scale == sizeof(stored) && are_consecutive(indices, mask)) {                           \
+            store_some_##stored(indexed(base, scale, indices[0]), mask, x);                        \
+        } else {                                                                                   \
+            scatter_##stored(base, scale, indices, mask, x);                                       \
         }                                                                                          \
-        stored##v x = narrow_##stored(wide);                                                       \
-        u32 bits = lane_bits(mask);                                                                \
-        EACH_LANE_OF(bits) * (stored##_element *)addresses[lane] = x[lane];                        \
     }
 
 // Of scalars, with a count of 1, or of vectors.
