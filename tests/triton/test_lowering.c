@@ -139,6 +139,15 @@ Test(triton_lowering, only_what_a_loop_changes_becomes_a_variable) {
     cr_assert_eq(first_output(5), 6);
 }
 
+Test(triton_lowering, a_volatile_load_is_an_atomic_that_changes_nothing) {
+    rig_compile(&rig, " tl.store(out, tl.load(other, mask=n > 0, other=3, volatile=True))", false);
+    cr_assert_eq(rig_count(&rig, TILE_LOAD_AT), 0);
+    rig.other[0] = -9;
+    cr_assert_eq(first_output(0), 3);
+    cr_assert_eq(first_output(1), -9);
+    cr_assert_eq(rig.other[0], -9);
+}
+
 Test(triton_lowering, checking_skips_and_records_the_first_fault) {
     rig_compile(&rig,
                 " i = tl.program_id(0) * 8 + tl.arange(0, 8)\n"
