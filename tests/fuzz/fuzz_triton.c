@@ -126,7 +126,7 @@ static const char *const SEEDS[] = {
 
     IMPORTS KERNEL("x, i32_c, n, u8") //
     " a, b = 0, 1.5\n"
-    " while a < n and not u8 >> 1:\n"
+    " while a < n and not u8 >> 1 == 0:\n"
     "  if a % 3 == 0: b *= 2\n"
     "  elif a & 1: b = -b\n"
     "  a += 1\n"
@@ -149,10 +149,9 @@ static const char *const SEEDS[] = {
     " tl.device_assert(a >= 0, 'a')\n"
     " tl.store(i64_x + a, tl.minimum(b, 0x7f) ^ min(i64, 3))\n",
 
-    IMPORTS "from sibling import *\nfrom . import sibling as s\n"
+    IMPORTS "SCALE, C = tl.constexpr(2), [4]\nfrom sibling import *\nfrom . import sibling as s\n"
             "try:\n from triton.language.extra.libdevice import tanh\n"
             "except ImportError:\n tanh = None\n"
-            "SCALE, C = tl.constexpr(2), [4]\n"
             "if WIDTH > 8: C += [s.WIDTH]\n"
             "@triton.autotune([triton.Config({'B': b}, num_warps=2) for b in C], key=['n'])\n"
             "@triton.heuristics({'E': lambda a: a['B'] % 2 == 0})\n" //

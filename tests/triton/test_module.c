@@ -45,6 +45,9 @@ Test(triton_module, a_statement_sees_what_earlier_ones_have_bound) {
     assert_value("A, (B, C) = 1, [2, 3]\nX = A + B * C\n", 7);
     assert_value("def f(): return N\nN = 1\nA = f()\nN = 2\nX = 10 * A + f()\n", 12);
     assert_value("import torch\nY = torch.ones(3)\nX = 1\n", 1);
+    assert_value("from itertools import product\n"
+                 "X = [10 * a + b for a, b in product((1, 2), range(3))][4]\n",
+                 21);
     assert_no_value("X = Y\nY = X\n", "main.py:1:5: `Y` is not defined");
 }
 
@@ -67,6 +70,7 @@ Test(triton_module, what_only_python_knows_is_refused) {
     assert_no_value("import torch\nX = 1 if torch.version.hip is None else 2\n",
                     "`torch.version` needs Python");
     assert_no_value("from torch import A\nX = A\n", "main.py:1:19: `A` needs Python");
+    assert_no_value("class A: pass\nX = A\n", "main.py:2:5: it is needed here\nX = A\n    ^");
     assert_no_value("A = []\nA.append(1)\nX = len(A)\n", "main.py:2:1: `A` is changed in place");
     assert_no_value("A = [1]\nA[0] = 2\nX = A[0]\n", "main.py:2:1: `A` is changed in place");
     assert_no_value("X = 0\nfor i in 1, 2: X += i\n", "main.py:2:16: `X` is set in a loop");
@@ -95,6 +99,12 @@ Test(triton_module, cycles_and_long_chains_end) {
         buffer_append_string(&chain, "X += 1\n");
     }
     assert_no_value(chain.bytes, "deeper than the limit of 32 levels");
+    buffer_truncate(&chain, 0);
+    buffer_append_string(&chain, "def f(n, g): return --------f(n - 1, g) if n else g()\nA0 = 0\n");
+    for (int i = 1; i < 30; i++) {
+        buffer_format(&chain, "X = A%d = f(25, lambda: A%d)\n", i, i - 1);
+    }
+    assert_no_value(chain.bytes, "more than the limit of 1 MiB of stack");
     buffer_free(&chain);
 }
 

@@ -13,6 +13,7 @@ static const struct {
     const char *families[2];
 } MODULES[] = {
     {"math", {"math"}},
+    {"itertools", {"itertools"}},
     {"builtins", {""}},
     {"triton", {"triton"}},
     {"triton.language", {"tl"}},
@@ -93,6 +94,10 @@ static bool resolve(Lowering *self, const char *name, Object *value) {
     if (globals.resolve != NULL && globals.resolve(globals.context, name, &global, &error)) {
         *value = tl_import(self, &global);
         return true;
+    }
+    if (place_is_in_message(&error)) {
+        error_record(self->error, error.kind, "%s", error.message);
+        place_add_note(self->error, self->place, "it is needed here");
     }
     if (error_failed(&error)) {
         tl_refuse(self, "%s", error.message);

@@ -100,6 +100,27 @@ static Object zip(Lowering *self, const Call *call) {
     return transposed(self, call->arguments[0].items, call->arguments[0].count);
 }
 
+// The last iterable changes fastest.
+static Object product(Lowering *self, const Call *call) {
+    ObjectList rows = {0};
+    tl_append(self, &rows, tl_collect(self, OBJECT_TUPLE, NULL, 0));
+    for (int32_t index = 0; index < call->arguments[0].count; index++) {
+        Object column = tl_iterate(self, call->arguments[0].items[index]);
+        ObjectList longer = {0};
+        for (int64_t place = 0; place < (int64_t)rows.count * column.count; place++) {
+            Object start = rows.items[place / column.count];
+            ObjectList row = {0};
+            for (int32_t item = 0; item < start.count; item++) {
+                tl_append(self, &row, start.items[item]);
+            }
+            tl_append(self, &row, column.items[place % column.count]);
+            tl_append(self, &longer, tl_collect(self, OBJECT_TUPLE, row.items, row.count));
+        }
+        rows = longer;
+    }
+    return tl_collect(self, OBJECT_TUPLE, rows.items, rows.count);
+}
+
 static Object enumerate(Lowering *self, const Call *call) {
     Object items = tl_iterate(self, call->arguments[0]);
     Object bounds[] = {tl_integer(0), tl_integer(items.count), tl_integer(1), tl_bool(true)};
@@ -187,6 +208,7 @@ const Builtin TL_PYTHON[] = {
     {"any", "iterable", any_or_all, true},
     {"all", "iterable", any_or_all, false},
     {"zip", "*iterables", zip},
+    {"itertools.product", "*iterables", product},
     {"enumerate", "iterable", enumerate},
     {"isinstance", "object classes", is_instance},
     {"getattr", "object name", get_attribute},

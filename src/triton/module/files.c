@@ -13,7 +13,8 @@ static bool has_root(const char *name, const char *root) {
 }
 
 bool module_is_built_in(const char *name) {
-    return has_root(name, "triton") || has_root(name, "ingot") || has_root(name, "math");
+    return has_root(name, "triton") || has_root(name, "ingot") || has_root(name, "math") ||
+           has_root(name, "itertools");
 }
 
 // That of the root folder, and of what lies in it, is "".

@@ -9,6 +9,7 @@ enum {
     MODULE_MAX_FILES = 256,
     MODULE_MAX_BINDINGS = 100000, // in all files
     MODULE_MAX_NESTING = 32,      // of globals that need other globals, and of `import *`
+    MODULE_MAX_STACK_MEBIBYTES = 1,
 };
 
 typedef enum {
@@ -72,12 +73,13 @@ struct TritonModule {
     ARRAY(Definition) definitions;
     int64_t binding_count;
     int32_t nesting;
+    uintptr_t first_frame; // on the stack, where that began
     Arena arena;
 };
 
 // --- files.c ---
 
-// The module is Triton, our stand-in for it, or `math`, which the evaluator knows.
+// The module is Triton, our stand-in for it, or one of Python's that the evaluator knows.
 bool module_is_built_in(const char *name);
 
 // The absolute path, without `.py`, of the file or folder that an import names; or NULL.

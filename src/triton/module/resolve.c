@@ -10,17 +10,28 @@ static TritonValue imported(const char *name) {
     return (TritonValue){TRITON_IMPORTED, .text = name};
 }
 
-static bool fail_too_deep(SourcePlace place, Error *error) {
-    return place_fail(error, place,
-                      "globals depend on each other deeper than the limit of %d levels",
-                      MODULE_MAX_NESTING);
+// Each level may be an evaluation at its own limit of depth, so the stack is measured too.
+static bool check_depth(TritonModule *module, SourcePlace place, Error *error) {
+    uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
+    if (module->nesting == 0) {
+        module->first_frame = frame;
+    }
+    if (module->nesting >= MODULE_MAX_NESTING) {
+        return place_fail(error, place,
+                          "globals depend on each other deeper than the limit of %d levels",
+                          MODULE_MAX_NESTING);
+    }
+    return frame + ((uintptr_t)MODULE_MAX_STACK_MEBIBYTES << 20) > module->first_frame ||
+           place_fail(error, place,
+                      "these nested globals take more than the limit of %d MiB of stack",
+                      MODULE_MAX_STACK_MEBIBYTES);
 }
 
 bool module_evaluate(ModuleFile *file, int32_t moment, const AstNode *expression,
                      TritonValue *value, Error *error) {
     TritonModule *module = file->module;
-    if (module->nesting >= MODULE_MAX_NESTING) {
-        return fail_too_deep(expression->place, error);
+    if (!check_depth(module, expression->place, error)) {
+        return false;
     }
     int32_t before = file->now;
     file->now = moment;
@@ -148,8 +159,8 @@ static bool define(ModuleFile *file, const AstNode *definition, TritonValue *val
 }
 
 static bool work_out(ModuleFile *file, const Binding *binding, TritonValue *value, Error *error) {
-    if (file->module->nesting >= MODULE_MAX_NESTING) {
-        return fail_too_deep(binding->place, error);
+    if (!check_depth(file->module, binding->place, error)) {
+        return false;
     }
     switch (binding->kind) {
     case BINDS_EXPRESSION:

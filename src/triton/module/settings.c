@@ -109,8 +109,11 @@ bool triton_entry_configs(const TritonEntry *entry, TritonConfigs *configs, Erro
     }
     TritonValue list;
     SourcePlace place;
-    if (!refuse_hooks(entry, decorator, error) ||
-        !entry_read_argument(entry, decorator, 0, "configs", &list, &place, error)) {
+    if (!refuse_hooks(entry, decorator, error)) {
+        return false;
+    }
+    if (!entry_read_argument(entry, decorator, 0, "configs", &list, &place, error)) {
+        place_add_note(error, place, "so these configurations cannot be read without Python");
         return false;
     }
     if (list.kind != TRITON_TUPLE || list.count > ENTRY_MAX_CONFIGS) {

@@ -106,6 +106,11 @@ void place_record(Error *error, SourcePlace place, const char *format, ...) {
     va_end(arguments);
 }
 
+bool place_is_in_message(const Error *error) {
+    const char *last_line = strrchr(error->message, '\n');
+    return last_line != NULL && strcmp(last_line + strspn(last_line, "\n\t "), "^") == 0;
+}
+
 void place_add_note(Error *error, SourcePlace place, const char *format, ...) {
     Arena arena = {0};
     va_list arguments;

@@ -33,5 +33,8 @@ void place_record_list(Error *error, SourcePlace place, const char *format, va_l
 // The same as an expression that is false: `return place_fail(error, node->place, "…");`.
 #define place_fail(...) (place_record(__VA_ARGS__), error_false())
 
+// Whether the recorded message ends in an excerpt.
+bool place_is_in_message(const Error *error);
+
 // Adds such lines below a recorded message, as for the call that led there, if they still fit.
 PRINTF_LIKE(3) void place_add_note(Error *error, SourcePlace place, const char *format, ...);
