@@ -32,6 +32,16 @@ static inline Rows result_rows(const Site *site, int result) {
     return rows_at(site->frame, site->places->results[result], site->node->dtype);
 }
 
+// For a result of another type than the node's, which always has a storage to itself.
+static inline void *result_data(const Site *site, int result) {
+    return address_of(site->frame, site->places->results[result].storage, 0);
+}
+
+static inline const int32_t *live_rows_of(const Site *site, Shape shape) {
+    bool is_counted = shape.token_axis != 0 && site->frame->live_counts != NULL;
+    return is_counted ? site->frame->live_counts + shape.token_axis : NULL;
+}
+
 // The shape with its token axis at the frame's count.
 static inline Shape current(const Frame *frame, Shape shape) {
     if (shape.token_axis != 0) {

@@ -1,4 +1,4 @@
-// Turns a program's collectives and kernels into calls, given addresses and counts.
+// Turns a program's collectives, kernels and users' ops into calls, given addresses and counts.
 #include "base/integer.h"
 #include "compiler/call_site.h"
 
@@ -44,6 +44,32 @@ Collective program_collective(const Program *program, int32_t step, const Frame 
         collective.experts = operand_shape(&site, 1).dims[1] - 1;
     }
     return collective;
+}
+
+OpCall program_op_call(const Program *program, int32_t step, const Frame *frame) {
+    Site site = site_of(program, step, frame);
+    const Node *node = site.node;
+    int last = node->shape.rank - 1;
+    OpCall call = {
+        .op = node->attributes.custom,
+        .is_backward = node->op == OP_CUSTOM_BACKWARD,
+        .dtype = node->dtype,
+        .rows = shape_product(current(frame, node->shape), 0, last),
+        .columns = node->shape.dims[last],
+        .epsilon = node->attributes.constant,
+        .live_count = live_rows_of(&site, node->shape),
+        .rows_for_each = shape_product(node->shape, 1, last),
+    };
+    for (int operand = 0; operand < node->operand_count; operand++) {
+        Rows rows = operand_rows(&site, operand);
+        bool is_matrix = graph_operand(program->graph, node, operand)->shape.rank == 2;
+        call.tensors[call.tensor_count++] =
+            (Rows){rows.data, is_matrix ? rows.stride : call.columns};
+    }
+    for (int result = 0; result <= node_further_results(node); result++) {
+        call.tensors[call.tensor_count++] = (Rows){result_data(&site, result), call.columns};
+    }
+    return call;
 }
 
 static KernelArgument resolve(const Program *program, const Frame *frame, Space space,

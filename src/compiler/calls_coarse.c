@@ -5,16 +5,6 @@ static void *operand_data(const Site *site, int operand) {
     return operand < site->node->operand_count ? operand_rows(site, operand).data : NULL;
 }
 
-// For a result of another type than the node's, which always has a storage to itself.
-static void *result_data(const Site *site, int result) {
-    return address_of(site->frame, site->places->results[result].storage, 0);
-}
-
-static const int32_t *live_rows_of(const Site *site, Shape shape) {
-    bool is_counted = shape.token_axis != 0 && site->frame->live_counts != NULL;
-    return is_counted ? site->frame->live_counts + shape.token_axis : NULL;
-}
-
 // --- Products ---
 
 static Scales scales_of(const Site *site, int operand, int inner_axis) {

@@ -1,6 +1,7 @@
 #include "compiler/index.h"
 #include "compiler/passes.h"
 #include "graph/builder.h"
+#include "graph/custom.h"
 #include "graph/rewrite.h"
 
 typedef struct {
@@ -57,6 +58,10 @@ static bool can_be_placed(const Rewrite *rewrite, Value old, const Node *concate
 
 // Indices, spans, scores, listed keys and what a collective carries are passed without one.
 static bool takes_stride(const Graph *graph, const Node *node, int operand) {
+    if (node_is_custom(node)) {
+        uint32_t strided = node->attributes.custom->takes_stride[node->op == OP_CUSTOM_BACKWARD];
+        return (strided >> operand & 1) != 0 && node->shape.rank == 2;
+    }
     if (op_info(node->op)->looks_up) {
         return operand != LISTED_TABLE && graph_operand(graph, node, operand)->shape.rank == 3;
     }

@@ -204,7 +204,7 @@ static void place_coarse_results(Assigner *assigner, int32_t number, Value value
     if (node_overwritten_operand(node) >= 0) {
         layout->places[value] = layout->places[node->operands[node_overwritten_operand(node)]];
     }
-    for (int index = 0; index <= op_info(node->op)->further_results; index++) {
+    for (int index = 0; index <= node_further_results(node); index++) {
         Value result =
             index == 0 ? value : assigner->results[assigner->schedule->step_of[value]][index];
         Place place = result != 0 ? layout->places[result] : (Place){0};

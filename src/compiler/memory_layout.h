@@ -3,7 +3,7 @@
 
 #include "compiler/schedule.h"
 
-#define MOST_RESULTS 3 // of a coarse op
+#define MOST_RESULTS 4 // of a coarse op
 #define STORAGE_ALIGNMENT 256
 #define MOST_LIVES 4
 #define MOST_STREAMED 4 // storages of the host that one kernel streams

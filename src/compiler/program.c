@@ -8,8 +8,8 @@
 // The sizes of coarse calls are asked with every count at its capacity, and made-up addresses.
 static int64_t scratch_bytes(const Program *program, int32_t number) {
     const Step *step = &program->schedule.steps.items[number];
-    if (!step->is_coarse || step->is_collective) {
-        const Node *node = schedule_node(&program->schedule, number);
+    const Node *node = schedule_node(&program->schedule, number);
+    if (!step->is_coarse || step->is_collective || node_is_custom(node)) {
         return node->op == OP_ALL_TO_ALL ? node_bytes(node) : 0;
     }
     Frame frame = {.counts = program->capacities, .is_full = true};

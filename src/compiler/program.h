@@ -4,6 +4,7 @@
 #include "comm/collective.h"
 #include "compiler/compile.h"
 #include "compiler/lower.h"
+#include "jit/op.h"
 
 typedef struct {
     const char *source;
@@ -48,6 +49,9 @@ Program *program_create(Graph *graph, Schedule schedule, Device *device);
 void program_generate_kernels(Program *program);
 
 CoarseCall program_coarse_call(const Program *program, int32_t step, const Frame *frame);
+
+// The same for a step that is a CustomOp.
+OpCall program_op_call(const Program *program, int32_t step, const Frame *frame);
 
 // The same for a collective step, but for its group, which is that of the node's `ranks`.
 Collective program_collective(const Program *program, int32_t step, const Frame *frame);

@@ -5,6 +5,7 @@
 
 #include "compiler/passes.h"
 #include "graph/collectives.h"
+#include "graph/custom.h"
 #include "graph/rewrite.h"
 
 enum {
@@ -344,11 +345,25 @@ static Holding leading_holding(const Rewrite *rewrite, const Node *node) {
     return (Holding){HELD_WHOLE};
 }
 
+// Its weights are as long as a row, and so stay whole.
+static Value split_custom(const Rewrite *rewrite, Value old, Holding lead) {
+    const Node *node = graph_node(rewrite->old, old);
+    const CustomOp *op = node->attributes.custom;
+    if (lead.kind == HELD_SPLIT && lead.axis == node->shape.rank - 1 && !op->is_pointwise) {
+        return graph_refuse(rewrite->graph, "%s needs whole rows, which tp divides in %s", op->name,
+                            node->scope);
+    }
+    return compute_as(rewrite, old, lead, op->inputs, lead);
+}
+
 static Value split_by_op(const Rewrite *rewrite, Value old, Holding lead) {
     const Node *node = graph_node(rewrite->old, old);
     bool is_split = lead.kind == HELD_SPLIT;
     if (node->op == OP_MATMUL) {
         return split_matmul(rewrite, old);
+    }
+    if (node->op == OP_CUSTOM) {
+        return split_custom(rewrite, old, lead);
     }
     if (node->op == OP_GATHER && is_split && lead.axis == 0) {
         return split_lookup(rewrite, old);

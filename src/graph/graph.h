@@ -23,6 +23,8 @@ typedef enum {
     PHASE_UPDATE,
 } Phase;
 
+typedef struct CustomOp CustomOp; // see custom.h
+
 // Each op uses a few of these; the rest stay zero.
 typedef struct {
     double constant;
@@ -40,6 +42,7 @@ typedef struct {
     bool transpose_a;
     bool transpose_b;
     AttentionOptions attention;
+    const CustomOp *custom;
 } Attributes;
 
 // Nodes never change or move.
@@ -225,6 +228,11 @@ static inline OpKind node_kind(const Node *node) {
 
 static inline bool node_is_collective(const Node *node) {
     return node->attributes.ranks != 0;
+}
+
+static inline int node_further_results(const Node *node) {
+    bool has_one_for_each = node->op == OP_CUSTOM_BACKWARD; // but for the gradient that it is given
+    return has_one_for_each ? node->operand_count - 2 : op_info(node->op)->further_results;
 }
 
 static inline int64_t node_bytes(const Node *node) {

@@ -33,7 +33,7 @@ static void write_key(const Node *node, Buffer *key) {
                        attention->window,
                        attention->page_size,
                        attention->causal};
-    int64_t large[] = {attributes->start, attributes->longest};
+    int64_t large[] = {attributes->start, attributes->longest, (intptr_t)attributes->custom};
     double real[] = {attributes->constant, attention->scale};
     buffer_truncate(key, 0);
     buffer_append(key, small, sizeof small);

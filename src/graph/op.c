@@ -1,5 +1,6 @@
 #include "graph/op.h"
 
+#include "graph/custom.h"
 #include "graph/expert_rules.h"
 #include "graph/gradient_rules.h"
 #include "graph/listed_rules.h"
@@ -95,6 +96,9 @@ static const OpInfo OPS[OP_COUNT] = {
     [OP_LISTED_SCORES_BACKWARD] = LISTED("listed_scores_backward", LISTED_GRADIENT + 1, NULL,
                                          reference_listed_scores_backward, 2, result_of_listed),
     [OP_SEARCH] = LISTED("search", -1, NULL, reference_search, 0, NULL),
+    [OP_CUSTOM] = {"custom", KIND_COARSE, -1, check_custom, gradient_custom},
+    [OP_CUSTOM_BACKWARD] = {"custom_backward", KIND_COARSE, -1, check_custom,
+                            .result = result_of_custom},
     [OP_RESULT] = {"result", KIND_RESULT, 1, check_result},
     [OP_ELEMENT] = {"element", KIND_RESULT, 1, check_element, NULL, reference_element},
 

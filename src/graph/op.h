@@ -78,6 +78,9 @@ typedef enum {
     OP_LISTED_SCORES,
     OP_LISTED_SCORES_BACKWARD, // the same; result 2 is the coefficients'
     OP_SEARCH,
+    // See custom.h.
+    OP_CUSTOM,
+    OP_CUSTOM_BACKWARD, // result i is the gradient of operand i
 
     OP_RESULT, // a further result of the coarse op that is its operand
     // One element of a stored tensor, as [1, 1]. Unlike a slice it reaches a kernel as an address,
@@ -158,11 +161,12 @@ typedef struct {
     OpKind kind;
     int operands; // -1 if the number varies
     ShapeRule *check;
-    GradientRule *gradient;   // NULL if the op has none
-    ReferenceRule *reference; // NULL for a collective, which has no meaning on one rank
-    ScalarRule *scalar;       // pointwise ops: one element's value
-    bool costly;              // takes many instructions, so not worth repeating under a broadcast
-    int further_results;
+    GradientRule *gradient; // NULL if the op has none
+    ReferenceRule
+        *reference;      // NULL for a collective, which has no meaning on one rank, and a user's op
+    ScalarRule *scalar;  // pointwise ops: one element's value
+    bool costly;         // takes many instructions, so not worth repeating under a broadcast
+    int further_results; // see node_further_results()
     ResultRule *result;
     bool looks_up; // it has ListedOperands: each row of the query may meet any of the table's
 } OpInfo;

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "graph/custom.h"
+
 const char *phase_name(Phase phase) {
     static const char *const NAMES[] = {"forward", "backward", "update"};
     return NAMES[phase];
@@ -44,6 +46,10 @@ static void print_attributes(const Graph *graph, const Node *node, Buffer *text)
     case OP_ATTENTION_BACKWARD:
         buffer_format(text, " scale=%g causal=%d window=%d", attributes->attention.scale,
                       attributes->attention.causal, attributes->attention.window);
+        break;
+    case OP_CUSTOM:
+    case OP_CUSTOM_BACKWARD:
+        buffer_format(text, " %s", attributes->custom->name);
         break;
     case OP_RESULT:
         buffer_format(text, " index=%d", attributes->index);

@@ -296,7 +296,7 @@ Node result_like_operand(const Graph *graph, const Node *node, int index) {
 
 const char *check_result(const Graph *graph, const Node *node) {
     int index = node->attributes.index;
-    return unless(index > 0 && index <= op_info(graph_operand(graph, node, 0)->op)->further_results,
+    return unless(index > 0 && index <= node_further_results(graph_operand(graph, node, 0)),
                   "no such result");
 }
 

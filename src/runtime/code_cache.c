@@ -6,8 +6,9 @@
 struct CodeRequest {
     int32_t number;
     uint64_t key;
-    const char *source; // NULL for a matmul
-    OwnMatmulSpec spec;
+    const char *source; // of a generated kernel
+    OpCall call;        // else of a user's op, if it has one
+    OwnMatmulSpec spec; // else of a matmul
 };
 
 static int32_t request(CodeCache *cache, CodeRequest wanted) {
@@ -17,6 +18,9 @@ static int32_t request(CodeCache *cache, CodeRequest wanted) {
         map_put(&cache->numbers, &wanted.key, sizeof wanted.key, wanted.number);
         array_push(&cache->code, NULL);
         array_push(&cache->requests, wanted);
+        if (wanted.call.op != NULL) {
+            array_push(&cache->ops, wanted.number);
+        }
     }
     return wanted.number;
 }
@@ -33,6 +37,18 @@ int32_t code_cache_request_matmul(CodeCache *cache, OwnMatmulSpec spec) {
     return request(cache, (CodeRequest){.key = key, .spec = spec});
 }
 
+int32_t code_cache_request_op(CodeCache *cache, const OpCall *call) {
+    return request(cache, (CodeRequest){.key = op_call_key(call), .call = *call});
+}
+
+static DeviceKernel *build_request(Device *device, const CodeRequest *wanted, Error *error) {
+    if (wanted->source != NULL) {
+        return device->ops->build(device, wanted->source, error);
+    }
+    return wanted->call.op != NULL ? (DeviceKernel *)op_code_build(device, &wanted->call, error)
+                                   : device->own_matmul->build(device, &wanted->spec, error);
+}
+
 typedef struct {
     CodeCache *cache;
     Error *errors; // by thread
@@ -45,12 +61,9 @@ static void build_one(void *context, int64_t task, int thread) {
     int64_t count = cache->requests.count;
     int64_t place = (task + (int64_t)(cache->start * (double)count)) % count;
     const CodeRequest *wanted = &cache->requests.items[count - 1 - place];
-    Device *device = cache->device;
     Error *error = &build->errors[thread];
     if (!error_failed(error)) {
-        cache->code.items[wanted->number] =
-            wanted->source != NULL ? device->ops->build(device, wanted->source, error)
-                                   : device->own_matmul->build(device, &wanted->spec, error);
+        cache->code.items[wanted->number] = build_request(cache->device, wanted, error);
     }
 }
 
@@ -76,6 +89,10 @@ bool code_cache_build(CodeCache *cache, Error *error) {
 }
 
 void code_cache_free(CodeCache *cache) {
+    for (int64_t index = 0; index < cache->ops.count; index++) {
+        op_code_free(code_cache_op(cache, cache->ops.items[index]));
+    }
+    array_free(&cache->ops);
     map_free(&cache->numbers);
     array_free(&cache->code);
     array_free(&cache->requests);

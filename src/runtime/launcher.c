@@ -2,14 +2,19 @@
 
 #include "base/integer.h"
 
+static WayKind plainest_way(const Program *program, int32_t step) {
+    if (!program->schedule.steps.items[step].is_coarse) {
+        return WAY_KERNEL;
+    }
+    return node_is_custom(schedule_node(&program->schedule, step)) ? WAY_CUSTOM : WAY_LIBRARY;
+}
+
 Launcher launcher_create(const Program *program, CodeCache *cache) {
     Launcher launcher = {program, cache, NEW_ARRAY(Way, program->schedule.steps.count)};
     int64_t most_arguments = 0;
     for (int32_t step = 0; step < program->schedule.steps.count; step++) {
         most_arguments = max64(most_arguments, program->launches[step].arguments.count);
-        bool is_coarse = program->schedule.steps.items[step].is_coarse;
-        launcher.ways[step] =
-            launcher_way(&launcher, step, is_coarse ? WAY_LIBRARY : WAY_KERNEL, 0);
+        launcher.ways[step] = launcher_way(&launcher, step, plainest_way(program, step), 0);
     }
     launcher.arguments = NEW_ARRAY(KernelArgument, most_arguments);
     return launcher;
@@ -39,6 +44,9 @@ Way launcher_way(const Launcher *launcher, int32_t step, WayKind kind, int32_t v
     if (kind == WAY_KERNEL) {
         const Kernel *kernel = &program->kernels.items[program->launches[step].kernel];
         way.code = code_cache_request_kernel(launcher->cache, kernel->variants[variant].source);
+    } else if (kind == WAY_CUSTOM) {
+        OpCall call = program_op_call(program, step, &(Frame){.counts = program->capacities});
+        way.code = code_cache_request_op(launcher->cache, &call);
     } else if (kind != WAY_LIBRARY) {
         OwnMatmulSpec spec = matmul_spec(program, step, kind);
         spec.variant = variant;
@@ -78,6 +86,11 @@ int32_t launcher_queue(const Launcher *launcher, int32_t step, Way way, const Fr
             program_kernel_launch(program, step, way.variant, frame, launcher->arguments);
         launch.kernel = launcher->cache->code.items[way.code];
         device->ops->launch(device, &launch);
+        return 1;
+    }
+    if (way.kind == WAY_CUSTOM) {
+        OpCall call = program_op_call(program, step, frame);
+        op_code_run(code_cache_op(launcher->cache, way.code), &call);
         return 1;
     }
     CoarseCall call = program_coarse_call(program, step, frame);

@@ -9,6 +9,7 @@ typedef enum {
     WAY_LIBRARY,    // the device's coarse call; for a matmul, its algorithm `variant`
     WAY_OWN_MATMUL, // our own matmul's `variant`
     WAY_EPILOGUE,   // the same, which also does the next step's work
+    WAY_CUSTOM,     // a user's kernel
 } WayKind;
 
 typedef struct {

@@ -165,6 +165,9 @@ static void find_decisions(Tuner *tuner) {
     const Schedule *schedule = &launcher->program->schedule;
     const int64_t *uses = count_kernel_uses(launcher->program, &tuner->arena);
     for (int32_t step = 0; step < schedule->steps.count; step++) {
+        if (launcher->ways[step].kind == WAY_CUSTOM) {
+            continue;
+        }
         if (schedule->steps.items[step].is_coarse) {
             launcher->ways[step] = launcher_way(launcher, step, WAY_LIBRARY, 0);
             consider_matmul(tuner, step);

@@ -208,6 +208,12 @@ static int64_t scatter_bytes(const Graph *graph, const Node *node, LiveSizes siz
            (node->op == OP_SCATTER_ADD ? 2 : 1) * touched;
 }
 
+// Each operand is read, and each result is as large as an input.
+static int64_t custom_bytes(const Node *node, LiveSizes sizes) {
+    int64_t inputs = node->attributes.custom->inputs;
+    return (node->op == OP_CUSTOM ? inputs + 1 : 2 * inputs + 1) * live_bytes(node, sizes);
+}
+
 Cost step_cost(const Program *program, int32_t step, LiveSizes sizes) {
     const Step *own = &program->schedule.steps.items[step];
     if (!own->is_coarse) {
@@ -229,6 +235,9 @@ Cost step_cost(const Program *program, int32_t step, LiveSizes sizes) {
     case OP_ATTENTION:
     case OP_ATTENTION_BACKWARD:
         return (Cost){.flops = attention_flops(program->graph, node, sizes)};
+    case OP_CUSTOM:
+    case OP_CUSTOM_BACKWARD:
+        return (Cost){.bytes = custom_bytes(node, sizes)};
     default:
         return (Cost){.bytes = scatter_bytes(program->graph, node, sizes)};
     }
