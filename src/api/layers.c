@@ -181,7 +181,7 @@ IngotValue ingot_cross_entropy(IngotGraph *graph, IngotValue logits, IngotValue 
 IngotValue ingot_gelu(IngotGraph *graph, IngotValue x) {
     Value input = 0;
     bool ok = draft_value(graph, __func__, x, WANTS_FLOATS, &input);
-    return ok ? draft_handle(graph, nn_gelu(graph->graph, input)) : NO_VALUE;
+    return ok ? draft_handle(graph, nn_gelu(&(Network){graph->graph}, input)) : NO_VALUE;
 }
 
 typedef Value Combiner(Graph *graph, Value a, Value b);
@@ -195,8 +195,12 @@ static IngotValue combine(IngotGraph *draft, const char *function, Combiner *com
     return ok ? draft_handle(draft, combiner(draft->graph, left, right)) : NO_VALUE;
 }
 
+static Value swiglu(Graph *graph, Value gate, Value up) {
+    return nn_swiglu(&(Network){graph}, gate, up);
+}
+
 IngotValue ingot_swiglu(IngotGraph *graph, IngotValue gate, IngotValue up) {
-    return combine(graph, __func__, nn_swiglu, gate, up);
+    return combine(graph, __func__, swiglu, gate, up);
 }
 
 IngotValue ingot_add(IngotGraph *graph, IngotValue a, IngotValue b) {

@@ -30,7 +30,7 @@ typedef struct {
 #define DATA_KEYS                                                                                  \
     "task " MODEL_KEYS " dataset validation_split max_length packing chat_template eos_token "     \
     "document_masking token_cache seed threads tools " READING_KEYS
-#define MACHINE_KEYS "init quantize device precision fuse deterministic tune dump"
+#define MACHINE_KEYS "init quantize device precision kernels fuse deterministic tune dump"
 #define MEMORY_KEYS                                                                                \
     "device_memory recompute offload head_chunks optimizer_state lora_rank lora_alpha "            \
     "lora_targets bf16_layers"

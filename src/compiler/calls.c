@@ -58,7 +58,7 @@ OpCall program_op_call(const Program *program, int32_t step, const Frame *frame)
         .columns = node->shape.dims[last],
         .epsilon = node->attributes.constant,
         .live_count = live_rows_of(&site, node->shape),
-        .rows_for_each = shape_product(node->shape, 1, last),
+        .rows_for_each = node->shape.token_axis != 0 ? shape_product(node->shape, 1, last) : 0,
     };
     for (int operand = 0; operand < node->operand_count; operand++) {
         Rows rows = operand_rows(&site, operand);

@@ -6,6 +6,7 @@
 
 #include "base/integer.h"
 #include "compiler/schedule.h"
+#include "graph/custom.h"
 
 #define NEVER INT32_MAX
 
@@ -188,7 +189,8 @@ static bool follows_from_kept_values(Recomputer *recomputer, Value value) {
             return false;
         }
     }
-    return !step_making(recomputer, value)->is_coarse;
+    return !step_making(recomputer, value)->is_coarse ||
+           node_is_custom(graph_node(recomputer->graph, value));
 }
 
 // Whether another chunk's product is made before the backward pass takes this value. That happens

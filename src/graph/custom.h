@@ -13,12 +13,16 @@ enum {
 
 typedef struct CustomKernels CustomKernels; // see jit/op.h
 
+// Builds what an op computes out of the graph's own ops.
+typedef Value Formula(Graph *graph, const Value *operands, double epsilon);
+
 // It outlives the graphs that use it, and their programs.
 struct CustomOp {
     const char *name;
     int32_t inputs;    // of one float type and shape, which is the result's too
     int32_t weights;   // fp32 vectors as long as a row; they follow the inputs
     bool is_pointwise; // a part of a row can be computed by itself
+    Formula *formula;  // if there is one, the kernels are checked against it
     bool has_backward;
     // Forward and backward: a bit for each operand whose rows may lie apart. The backward op's
     // operands are the forward one's, and then the result's gradient.

@@ -10,6 +10,9 @@
 Graph *model_graph(const Model *model);
 Graph *model_graph_with_further(const Model *model); // see model_further_body()
 
+// The same with a network's settings. Its graph and its batch are not used.
+Graph *model_graph_as(const Model *model, Network network, bool with_further);
+
 // Whether the weight is of the layer that predicts a further token, and whether files have that.
 bool model_is_further(const Model *model, const char *weight);
 bool model_has_further(const Model *model, const Safetensors *tensors);

@@ -108,7 +108,7 @@ static Value gpt2_attention(const Config *config, const Network *network, int64_
 static Value gpt2_mlp(const Config *config, const Network *network, int64_t layer, Value x) {
     (void)layer;
     Value wide = widen(network, "c_fc", x, 1, config->intermediate, AXIS_INTERMEDIATE);
-    return narrow(config, network, nn_gelu(network->graph, wide), AXIS_INTERMEDIATE);
+    return narrow(config, network, nn_gelu(network, wide), AXIS_INTERMEDIATE);
 }
 
 const Family FAMILY_GPT2 = {

@@ -39,11 +39,13 @@ WeightFiles model_weight_files(const Model *model, const Safetensors *tensors) {
     return files;
 }
 
-static Graph *build_on_one_token(const Model *model, bool with_further) {
+Graph *model_graph_as(const Model *model, Network network, bool with_further) {
     Graph *graph = graph_create();
     Shape token = graph_token_axis(graph, (TokenAxis){.name = "tokens", .capacity = 1});
     Value zero = graph_input(graph, "zero", DTYPE_I32, token);
-    Network network = {.graph = graph, .dtype = DTYPE_F32, .positions = zero, .longest = 1};
+    network.graph = graph;
+    network.positions = zero;
+    network.longest = 1;
     network.spans = graph_input(graph, "spans", DTYPE_I32, SHAPE(1, 2));
     Value body = model_body(model, &network, zero);
     model_head(model, &network, body, zero);
@@ -54,11 +56,11 @@ static Graph *build_on_one_token(const Model *model, bool with_further) {
 }
 
 Graph *model_graph(const Model *model) {
-    return build_on_one_token(model, false);
+    return model_graph_as(model, (Network){.dtype = DTYPE_F32}, false);
 }
 
 Graph *model_graph_with_further(const Model *model) {
-    return build_on_one_token(model, true);
+    return model_graph_as(model, (Network){.dtype = DTYPE_F32}, true);
 }
 
 static int64_t count_parameters(const Model *model, int64_t experts) {

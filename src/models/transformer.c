@@ -50,7 +50,7 @@ Value transformer_swiglu(const Network *network, Value x, int64_t intermediate, 
     const Linear layers[] = {{"gate_proj", widen}, {"up_proj", widen}};
     Value y[COUNT_OF(layers)];
     nn_linears(network, x, layers, COUNT_OF(layers), y);
-    return nn_linear(network, "down_proj", nn_clamped_swiglu(graph, y[0], y[1], limit), narrow);
+    return nn_linear(network, "down_proj", nn_clamped_swiglu(network, y[0], y[1], limit), narrow);
 }
 
 Value transformer_gated_mlp(const Config *config, const Network *network, Value x, bool bias) {

@@ -2,19 +2,29 @@
 
 #include <math.h>
 
-Value nn_swiglu(Graph *graph, Value gate, Value up) {
+static Value swiglu(Graph *graph, const Value *operands, double epsilon) {
+    (void)epsilon;
+    Value gate = operands[0];
+    Value up = operands[1];
     Value wide_gate = graph_cast(graph, gate, DTYPE_F32);
     Value silu = graph_multiply(graph, wide_gate, graph_unary(graph, OP_SIGMOID, wide_gate));
     Value product = graph_multiply(graph, silu, graph_cast(graph, up, DTYPE_F32));
     return graph_cast(graph, product, graph_dtype(graph, gate));
 }
 
-Value nn_clamped_swiglu(Graph *graph, Value gate, Value up, double limit) {
+const CustomOp NN_SWIGLU = {"swiglu", .inputs = 2, .is_pointwise = true, .formula = swiglu};
+
+Value nn_swiglu(const Network *network, Value gate, Value up) {
+    return nn_part(network, &NN_SWIGLU, (Value[]){gate, up}, 0);
+}
+
+Value nn_clamped_swiglu(const Network *network, Value gate, Value up, double limit) {
     if (limit == 0) {
-        return nn_swiglu(graph, gate, up);
+        return nn_swiglu(network, gate, up);
     }
+    Graph *graph = network->graph;
     Value bounded_up = graph_at_least(graph, graph_at_most(graph, up, limit), -limit);
-    return nn_swiglu(graph, graph_at_most(graph, gate, limit), bounded_up);
+    return nn_swiglu(network, graph_at_most(graph, gate, limit), bounded_up);
 }
 
 // log(1 + e) loses the digits of a small e, so there its series serves.
@@ -29,11 +39,19 @@ Value nn_softplus(Graph *graph, Value x) {
 }
 
 // x (1 + tanh u) / 2 is x sigmoid(2u), which loses no digits where tanh u is near -1.
-Value nn_gelu(Graph *graph, Value x) {
+static Value gelu(Graph *graph, const Value *operands, double epsilon) {
+    (void)epsilon;
+    Value x = operands[0];
     Value wide = graph_cast(graph, x, DTYPE_F32);
     double slope = 2 * sqrt(2 / M_PI);
     Value square = graph_multiply(graph, wide, wide);
     Value factor = graph_shift(graph, graph_scale(graph, square, 0.044715 * slope), slope);
     Value gate = graph_unary(graph, OP_SIGMOID, graph_multiply(graph, wide, factor));
     return graph_cast(graph, graph_multiply(graph, wide, gate), graph_dtype(graph, x));
+}
+
+const CustomOp NN_GELU = {"gelu", .inputs = 1, .is_pointwise = true, .formula = gelu};
+
+Value nn_gelu(const Network *network, Value x) {
+    return nn_part(network, &NN_GELU, &x, 0);
 }

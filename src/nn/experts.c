@@ -68,6 +68,16 @@ static Value dispatch(Graph *graph, Value x, int64_t chosen, Sorting sorting) {
     return graph_to_sorted(graph, copies, sorting);
 }
 
+// In fp32. A user's kernel takes the products as they lie, since wider copies would be stored.
+static Value activate(const Network *network, Value gate, Value up, double limit) {
+    Graph *graph = network->graph;
+    if (nn_replacement(network, &NN_SWIGLU) == NULL) {
+        gate = graph_cast(graph, gate, DTYPE_F32);
+        up = graph_cast(graph, up, DTYPE_F32);
+    }
+    return graph_cast(graph, nn_clamped_swiglu(network, gate, up, limit), DTYPE_F32);
+}
+
 // The weights go in before the last product, where rows are narrowest. Backward then needs none of
 // the experts' outputs.
 Value nn_experts(const Network *network, const char *name, Value x, Routing routing,
@@ -84,8 +94,7 @@ Value nn_experts(const Network *network, const char *name, Value x, Routing rout
 
     Value wide[2];
     project(network, rows, (const char *[]){"gate_proj", "up_proj"}, 2, options.intermediate, wide);
-    Value active = nn_clamped_swiglu(graph, graph_cast(graph, wide[0], DTYPE_F32),
-                                     graph_cast(graph, wide[1], DTYPE_F32), options.limit);
+    Value active = activate(network, wide[0], wide[1], options.limit);
     rows.x = graph_cast(graph, graph_multiply(graph, active, weights), graph_dtype(graph, x));
     Value y = 0;
     project(network, rows, (const char *[]){"down_proj"}, 1, graph_size(graph, x, 1), &y);

@@ -19,6 +19,21 @@ Value nn_weight_in_f32(const Network *network, Weight weight) {
     return graph_cast(network->graph, nn_weight(network, weight), DTYPE_F32);
 }
 
+const CustomOp *nn_replacement(const Network *network, const CustomOp *part) {
+    for (const CustomOp *const *op = network->replacements; op != NULL && *op != NULL; op++) {
+        if ((*op)->formula == part->formula) {
+            return *op;
+        }
+    }
+    return NULL;
+}
+
+Value nn_part(const Network *network, const CustomOp *part, const Value *operands, double epsilon) {
+    const CustomOp *replacement = nn_replacement(network, part);
+    return replacement != NULL ? graph_custom(network->graph, replacement, operands, epsilon)
+                               : part->formula(network->graph, operands, epsilon);
+}
+
 Network nn_reference(const Network *network) {
     Network reference = *network;
     reference.freezes_model = true;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "graph/builder.h"
+#include "graph/custom.h"
 
 // Keys and values kept between runs, in caches with names such as "<scope>.keys".
 typedef struct {
@@ -40,6 +41,8 @@ typedef struct {
     // [layers + 1, experts]: which expert lies at each place of a layer's parameters. NULL: its
     // own.
     const int32_t *expert_order;
+    // NULL, or up to a NULL: users' ops, each in place of the part whose formula it has.
+    const CustomOp *const *replacements;
 } Network;
 
 // The weight as the model has it: named "<scope>.<weight.name>", and frozen if the model is.
@@ -50,6 +53,13 @@ Value nn_weight(const Network *network, Weight weight);
 
 // The same in fp32, for a small weight that takes part in fp32 arithmetic.
 Value nn_weight_in_f32(const Network *network, Weight weight);
+
+// A part that users' kernels can replace is a CustomOp with a formula and no kernels. This gives the
+// op that replaces it, or NULL.
+const CustomOp *nn_replacement(const Network *network, const CustomOp *part);
+
+// Applies that op, or else the formula.
+Value nn_part(const Network *network, const CustomOp *part, const Value *operands, double epsilon);
 
 // The same batch through the model as the run began with it, with no weight that is trained. Under
 // LoRA that shares the network's base weights; otherwise it is a second copy of them.

@@ -26,28 +26,38 @@ Value nn_unit_rms(Graph *graph, Value x, double epsilon) {
     return graph_cast(graph, y, graph_dtype(graph, x));
 }
 
+static Value rms_norm(Graph *graph, const Value *operands, double epsilon) {
+    Value wide = graph_cast(graph, operands[0], DTYPE_F32);
+    Value y = graph_multiply(graph, divide_by_rms(graph, wide, epsilon), operands[1]);
+    return graph_cast(graph, y, graph_dtype(graph, operands[0]));
+}
+
+const CustomOp NN_RMS_NORM = {"rms_norm", .inputs = 1, .weights = 1, .formula = rms_norm};
+
 Value nn_rms_norm(const Network *network, const char *name, Value x, AxisRole axis,
                   double epsilon) {
-    Graph *graph = network->graph;
-    const char *outer = graph_enter(graph, "%s", name);
+    const char *outer = graph_enter(network->graph, "%s", name);
     Value gain = wide_vector(network, "weight", x, axis, 1);
-    Value wide = graph_cast(graph, x, DTYPE_F32);
-    Value y = graph_multiply(graph, divide_by_rms(graph, wide, epsilon), gain);
-    y = graph_cast(graph, y, graph_dtype(graph, x));
-    graph_leave(graph, outer);
+    Value y = nn_part(network, &NN_RMS_NORM, (Value[]){x, gain}, epsilon);
+    graph_leave(network->graph, outer);
     return y;
 }
 
+static Value layer_norm(Graph *graph, const Value *operands, double epsilon) {
+    Value wide = graph_cast(graph, operands[0], DTYPE_F32);
+    Value centered = graph_subtract(graph, wide, row_mean(graph, wide));
+    Value y = graph_multiply(graph, divide_by_rms(graph, centered, epsilon), operands[1]);
+    return graph_cast(graph, graph_add(graph, y, operands[2]), graph_dtype(graph, operands[0]));
+}
+
+const CustomOp NN_LAYER_NORM = {"layer_norm", .inputs = 1, .weights = 2, .formula = layer_norm};
+
 Value nn_layer_norm(const Network *network, const char *name, Value x, AxisRole axis,
                     double epsilon) {
-    Graph *graph = network->graph;
-    const char *outer = graph_enter(graph, "%s", name);
+    const char *outer = graph_enter(network->graph, "%s", name);
     Value gain = wide_vector(network, "weight", x, axis, 1);
     Value bias = wide_vector(network, "bias", x, axis, 0);
-    Value wide = graph_cast(graph, x, DTYPE_F32);
-    Value centered = graph_subtract(graph, wide, row_mean(graph, wide));
-    Value y = graph_multiply(graph, divide_by_rms(graph, centered, epsilon), gain);
-    y = graph_cast(graph, graph_add(graph, y, bias), graph_dtype(graph, x));
-    graph_leave(graph, outer);
+    Value y = nn_part(network, &NN_LAYER_NORM, (Value[]){x, gain, bias}, epsilon);
+    graph_leave(network->graph, outer);
     return y;
 }

@@ -2,6 +2,10 @@
 
 #include "nn/network.h"
 
+// See nn_part().
+extern const CustomOp NN_RMS_NORM;
+extern const CustomOp NN_LAYER_NORM;
+
 // RMSNorm along the last axis, which runs over `axis`. Computed in fp32.
 Value nn_rms_norm(const Network *network, const char *name, Value x, AxisRole axis, double epsilon);
 

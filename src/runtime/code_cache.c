@@ -9,6 +9,7 @@ struct CodeRequest {
     const char *source; // of a generated kernel
     OpCall call;        // else of a user's op, if it has one
     OwnMatmulSpec spec; // else of a matmul
+    OpCode *lowered;    // from `call`
 };
 
 static int32_t request(CodeCache *cache, CodeRequest wanted) {
@@ -18,9 +19,6 @@ static int32_t request(CodeCache *cache, CodeRequest wanted) {
         map_put(&cache->numbers, &wanted.key, sizeof wanted.key, wanted.number);
         array_push(&cache->code, NULL);
         array_push(&cache->requests, wanted);
-        if (wanted.call.op != NULL) {
-            array_push(&cache->ops, wanted.number);
-        }
     }
     return wanted.number;
 }
@@ -45,8 +43,35 @@ static DeviceKernel *build_request(Device *device, const CodeRequest *wanted, Er
     if (wanted->source != NULL) {
         return device->ops->build(device, wanted->source, error);
     }
-    return wanted->call.op != NULL ? (DeviceKernel *)op_code_build(device, &wanted->call, error)
-                                   : device->own_matmul->build(device, &wanted->spec, error);
+    if (wanted->call.op == NULL) {
+        return device->own_matmul->build(device, &wanted->spec, error);
+    }
+    bool is_built = wanted->lowered != NULL && op_code_build(wanted->lowered, error);
+    return is_built ? (DeviceKernel *)wanted->lowered : NULL;
+}
+
+static void lower_ops(CodeCache *cache, Error *error) {
+    for (int64_t index = 0; index < cache->requests.count; index++) {
+        CodeRequest *wanted = &cache->requests.items[index];
+        if (wanted->call.op != NULL && !error_failed(error)) {
+            wanted->lowered = op_code_lower(cache->device, &wanted->call, error);
+        }
+    }
+}
+
+static void admit_ops(CodeCache *cache, Error *error) {
+    for (int64_t index = 0; index < cache->requests.count; index++) {
+        const CodeRequest *wanted = &cache->requests.items[index];
+        if (wanted->lowered == NULL) {
+            continue;
+        }
+        if (!error_failed(error) && op_code_admit(wanted->lowered, &wanted->call, error)) {
+            array_push(&cache->ops, wanted->number);
+        } else {
+            op_code_free(wanted->lowered);
+            cache->code.items[wanted->number] = NULL;
+        }
+    }
 }
 
 typedef struct {
@@ -70,6 +95,7 @@ static void build_one(void *context, int64_t task, int thread) {
 bool code_cache_build(CodeCache *cache, Error *error) {
     ThreadPool *threads = cache->device->threads;
     Build build = {cache, NEW_ARRAY(Error, thread_pool_size(threads))};
+    lower_ops(cache, &build.errors[0]);
     thread_pool_run(threads, cache->requests.count, build_one, &build);
     for (int thread = 0; thread < thread_pool_size(threads); thread++) {
         if (error_failed(&build.errors[thread])) {
@@ -77,6 +103,7 @@ bool code_cache_build(CodeCache *cache, Error *error) {
         }
     }
     free(build.errors);
+    admit_ops(cache, error);
     // What failed is forgotten, so that a later request tries again and fails as well.
     for (int64_t index = 0; index < cache->requests.count; index++) {
         const CodeRequest *wanted = &cache->requests.items[index];

@@ -16,6 +16,7 @@
 #include "train/checkpoint.h"
 #include "train/job_data.h"
 #include "train/job_experts.h"
+#include "train/job_kernels.h"
 #include "train/job_lora.h"
 #include "train/job_problems.h"
 #include "train/precision.h"
@@ -156,7 +157,8 @@ bool job_open(Job *job, JobData data, Error *error) {
     job->model = job_open_model(recipe, job->reporter, error);
     bool is_training = data == JOB_BOTH_DATASETS || data == JOB_NO_DATA;
     if (job->model == NULL || !job_choose_lora(job, is_training, error) ||
-        (is_training && !job_choose_extra(job, error)) || !precision_choose_layers(job, error)) {
+        (is_training && !job_choose_extra(job, error)) || !precision_choose_layers(job, error) ||
+        !job_open_kernels(job, error)) {
         return false;
     }
     if (data == JOB_BOTH_DATASETS && model_facts(job->model)->caveat != NULL) {
@@ -277,6 +279,7 @@ Network job_network(const Job *job, Graph *graph) {
         .freezes_model = job->lora != NULL,
         .quantizes = job->recipe->quantize == RECIPE_QUANTIZE_NF4,
         .expert_order = job->expert_order,
+        .replacements = job->replacements,
     };
 }
 
@@ -296,6 +299,7 @@ void job_close(Job *job) {
     chat_free(job->chat);
     tokenizer_free(job->tokenizer);
     expert_loads_free(&job->measured_loads);
+    triton_module_free(job->kernels);
     lora_free(&job->own_lora);
     model_free(job->model);
     thread_pool_destroy(job->threads);

@@ -13,6 +13,7 @@
 #include "tools/environment.h"
 #include "train/expert_load.h"
 #include "train/recipe.h"
+#include "triton/module.h"
 
 typedef ARRAY(DataSource) DataSources;
 
@@ -47,6 +48,9 @@ typedef struct {
     ExtraTraining extra;
     ExpertLoads measured_loads; // those of `expert_placement`
     int32_t *expert_order;      // for Network
+    TritonModule *kernels;
+    const CustomOp **replacements; // from those, for Network
+    uint64_t kernels_digest;       // of their files
     DataSources sources;        // of `dataset`, with their files found
     DataSources eval_sources;
     Tokenizer *tokenizer; // not made for random tokens, and a model for ids alone may have none

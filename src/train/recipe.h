@@ -198,6 +198,7 @@ typedef struct {
     int64_t threads; // or RECIPE_AUTO
     RecipePrecision precision;
     RecipeList bf16_layers; // empty: the output head
+    const char *kernels;    // a file
     bool fuse;
     bool tune;
     bool deterministic;

@@ -130,6 +130,8 @@ const RecipeKey RECIPE_KEYS[] = {
     {KEY(bf16_layers, KEY_NAMES, NULL,
          "Linear layers that stay in bf16 at 8 bits, or none; if unset, the output head"),
      LEARNING},
+    {KEY(kernels, KEY_PATH, NULL, "A Python file of Triton kernels, to replace activations and norms"),
+     LEARNING},
     {KEY(fuse, KEY_BOOLEAN, "true", "Fuse ops into kernels; false gives one kernel per op")},
     {KEY(tune, KEY_BOOLEAN, "true", "On a GPU, choose among kernels by measuring them")},
     {KEY(deterministic, KEY_BOOLEAN, "false", "Repeat exactly: with untuned kernels on a GPU, and tools in step")},

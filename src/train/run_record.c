@@ -153,6 +153,9 @@ json_object *run_record_create(const Job *job, Error *error) {
     json_object_object_add(record, "settings",
                            describe_settings(job->recipe, recipe_key_changes_learning));
     json_object_object_add(record, "dataset", describe_dataset(job->dataset, &job->problems));
+    if (job->kernels != NULL) {
+        add_digest(record, "kernels", job->kernels_digest);
+    }
     if (error_failed(error)) {
         json_object_put(record);
         return NULL;
@@ -173,6 +176,7 @@ json_object *run_record_common_input(const Job *job, Error *error) {
     const ExpertLoads *loads = &job->measured_loads;
     add_digest(facts, "the hash of expert_placement",
                hash_bytes(loads->counts, expert_loads_size(loads) * (int64_t)sizeof(double), 0));
+    add_digest(facts, "the hash of kernels", job->kernels_digest);
     json_object_object_add(facts, "dataset", describe_dataset(job->dataset, &job->problems));
     json_object_object_add(facts, "eval_dataset",
                            job_has_held_out_data(job)

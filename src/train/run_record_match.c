@@ -125,6 +125,17 @@ static void compare_config(const json_object *before, const json_object *now, Bu
                     text);
 }
 
+static void compare_kernels(const json_object *before, const json_object *now, Buffer *text) {
+    if (!member_differs(before, now, "kernels")) {
+        return;
+    }
+    const char *change = json_member(before, "kernels") == NULL ? "the run began without any"
+                         : json_member(now, "kernels") == NULL
+                             ? "the run began with a file of them"
+                             : "the file, or one that it imports, has changed";
+    buffer_format(next_difference(text), "kernels: %s", change);
+}
+
 // Frees the text.
 static bool refuse_differences(Buffer *text, Error *error) {
     if (text->size > 0) {
@@ -139,6 +150,7 @@ bool run_record_match(const json_object *before, const json_object *now, Error *
     compare_settings(before, now, &text, error);
     compare_weights(json_member(before, "weights"), json_member(now, "weights"), &text);
     compare_dataset(before, now, &text);
+    compare_kernels(before, now, &text);
     compare_config(before, now, &text);
     return refuse_differences(&text, error);
 }

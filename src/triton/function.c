@@ -42,6 +42,10 @@ const char *triton_function_name(const TritonFunction *function) {
     return function->definition->text;
 }
 
+SourcePlace triton_function_place(const TritonFunction *function) {
+    return function->definition->place;
+}
+
 // The `c` of `a.b.c`, whether that is code or a string; otherwise "".
 static const char *last_name(const AstNode *node) {
     if (node == NULL ||

@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "tile/tile.h"
+#include "triton/syntax/place.h"
 
 typedef enum {
     TRITON_I1,
@@ -92,6 +93,7 @@ TritonFunction *triton_function_parse(const TritonSource *source, Error *error);
 void triton_function_free(TritonFunction *function);
 
 const char *triton_function_name(const TritonFunction *function);
+SourcePlace triton_function_place(const TritonFunction *function);
 
 typedef struct {
     const char *name;

@@ -48,7 +48,7 @@ static int count_kernels(const Program *program, Phase phase) {
 // --- Layers that the compiler has never seen ---
 
 typedef Value Norm(const Network *network, Value x);
-typedef Value Gate(Graph *graph, Value gate, Value up);
+typedef Value Gate(const Network *network, Value gate, Value up);
 
 static Value rms_norm(const Network *network, Value x) {
     return nn_rms_norm(network, "norm", x, AXIS_HIDDEN, 1e-6);
@@ -70,7 +70,8 @@ static Value layer_norm(const Network *network, Value x) {
     return graph_cast(graph, y, network->dtype);
 }
 
-static Value gelu_gate(Graph *graph, Value gate, Value up) {
+static Value gelu_gate(const Network *network, Value gate, Value up) {
+    Graph *graph = network->graph;
     Value x = graph_cast(graph, gate, DTYPE_F32);
     Value cube = graph_multiply(graph, graph_multiply(graph, x, x), x);
     Value inner = graph_add(graph, x, graph_scale(graph, cube, 0.044715));
@@ -97,7 +98,7 @@ static Program *compile_block(Device *device, Norm *norm, Gate *gate) {
     LinearOptions square = {HIDDEN};
     Value x = norm(&network, nn_linear(&network, "in", activations(graph, "x"), square));
     Value gates = nn_linear(&network, "gate", x, square);
-    x = gate(graph, gates, nn_linear(&network, "up", x, square));
+    x = gate(&network, gates, nn_linear(&network, "up", x, square));
     x = graph_multiply(graph, nn_linear(&network, "down", x, square), activations(graph, "y"));
     graph->objective = graph_total(graph, graph_cast(graph, x, DTYPE_F32));
     graph_output(graph, "loss", graph->objective);
@@ -134,7 +135,7 @@ Test(fuse, gives_each_op_a_kernel_when_off) {
         Graph *graph = create_network().graph;
         // Two casts, a sigmoid, two products and a cast.
         Value gate = activations(graph, "gate");
-        graph_output(graph, "y", nn_swiglu(graph, gate, activations(graph, "up")));
+        graph_output(graph, "y", nn_swiglu(&(Network){graph}, gate, activations(graph, "up")));
         Program *program = compiled(graph, paper_cpu(&paper), fuse);
         cr_assert_eq(program->schedule.steps.count, fuse ? 1 : 6);
         program_destroy(program);

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/memory.h"
 #include "base/text_file.h"
 #include "triton/syntax/parse.h"
@@ -76,6 +77,7 @@ static ModuleFile *read_file(TritonModule *module, const char *path, Error *erro
     if (text_file_read(path, PYTHON_MAX_MEBIBYTES, &text, error)) {
         PythonSource source = {path, excerpt_of_buffer(&text), 1};
         block = python_parse(&source, &module->arena, error);
+        module->digest += hash_bytes(text.bytes, text.size, 0);
     }
     buffer_free(&text);
     if (block == NULL) {
@@ -106,6 +108,10 @@ TritonModule *triton_module_open(const char *path, Error *error) {
         return NULL;
     }
     return module;
+}
+
+uint64_t triton_module_digest(const TritonModule *module) {
+    return module->digest;
 }
 
 void triton_module_free(TritonModule *module) {

@@ -71,6 +71,7 @@ struct TritonModule {
     ARRAY(ModuleFile *) files; // the first is the one that was opened
     Map file_numbers;          // by absolute path
     ARRAY(Definition) definitions;
+    uint64_t digest;
     int64_t binding_count;
     int32_t nesting;
     uintptr_t first_frame; // on the stack, where that began
