@@ -103,6 +103,27 @@ IngotValue ingot_scale(IngotGraph *graph, IngotValue x, double factor);
 IngotValue ingot_cast(IngotGraph *graph, IngotValue x, IngotType type); // to a float type
 IngotValue ingot_columns(IngotGraph *graph, IngotValue x, int64_t first, int64_t count);
 
+typedef struct IngotFunction IngotFunction; // see "Triton kernels"
+
+typedef struct {
+    const char *name;   // NULL ends the list
+    float initial_mean; // it starts as this constant
+} IngotOpWeight;
+
+// An op whose kernels work on each row by itself: docs/triton.md has their contract. Inputs and
+// weights are at most four together. The functions must last until the graph is compiled.
+typedef struct {
+    const IngotFunction *forward;
+    const IngotFunction *backward; // may be NULL if no gradient passes through the op
+    int32_t input_count;
+    IngotOpWeight weights[3];
+} IngotOp;
+
+// The inputs have one float type and width, which are the result's. Each weight is a vector of that
+// width, named NAME.<its name>. `epsilon` is for kernels that ask for it.
+IngotValue ingot_custom(IngotGraph *graph, const char *name, const IngotOp *op,
+                        const IngotValue *inputs, double epsilon, IngotType stored);
+
 // Adds the tensor NAME.gradient. That of an output is given to ingot_backward(), which writes those
 // of inputs and weights. At least one output must have a gradient if any tensor has.
 void ingot_differentiate(IngotGraph *graph, const char *name);
@@ -208,7 +229,6 @@ IngotStatus ingot_step(IngotProgram *program, const IngotBatch *batch, double le
 // A function is the source of a @triton.jit function, and a kernel is a function on a device. A
 // kernel is compiled for each kind of launch, as in Triton. docs/triton.md has the rules.
 
-typedef struct IngotFunction IngotFunction;
 typedef struct IngotKernel IngotKernel;
 
 // Types go by Triton's names: "fp32", "bf16", "i64", "u8", "i1", "fp8e4nv" and so on.

@@ -15,8 +15,8 @@ struct CustomKernels {
     uint64_t serial;                    // a device's code outlasts the op, and so its address
 };
 
-// `outline` has the fields up to `formula`. The op lies in the arena. Parameters that do not fit the
-// contract are ERROR_INPUT.
+// `outline` has the fields up to `formula`. The op lies in the arena. Parameters that do not fit
+// the contract are ERROR_INPUT.
 const CustomOp *op_create(const CustomOp *outline, CustomKernels kernels, Arena *arena,
                           Error *error);
 
@@ -31,7 +31,8 @@ typedef struct {
     double epsilon;
     Rows tensors[OP_MOST_TENSORS]; // the operands, and then the results, whose rows never lie apart
     int32_t tensor_count;
-    // The live rows are so many times `rows_for_each`, or all of them if that is 0. In device memory.
+    // The live rows are so many times `rows_for_each`, or all of them if that is 0. In device
+    // memory.
     const int32_t *live_count;
     int64_t rows_for_each;
 } OpCall;

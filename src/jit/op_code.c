@@ -37,7 +37,8 @@ struct OpCode {
     "            for start in range(0, columns, 1024):\n"                                          \
     "                places = start + tl.arange(0, BLOCK if BLOCK < 1024 else 1024)\n"             \
     "                for result in tl.static_range(FIRST_RESULT, FIRST_PARTS):\n"                  \
-    "                    tl.store(tensors[result] + row * columns + places, 0, places < columns)\n"
+    "                    tl.store(tensors[result] + row * columns + places, 0, places < "          \
+    "columns)\n"
 
 typedef enum {
     GIVES_TENSORS,
@@ -54,7 +55,8 @@ typedef enum {
 } WrapperParameter;
 
 // Sizes have 64 bits, so that no offset made from one overflows.
-#define SIZE(name) {name, .has_type = true, .type = TRITON_I64}
+#define SIZE(name)                                                                                 \
+    { name, .has_type = true, .type = TRITON_I64 }
 
 static const JitParameter PARAMETERS[WRAPPER_PARAMETERS] = {
     [GIVES_TENSORS] = {{"a tensor"}},
@@ -196,10 +198,9 @@ static bool check_operands_stay(const OpCode *code, const OpCall *call, Error *e
     const TritonFunction *function = op_function(call->op, call->is_backward);
     for (int32_t index = 0; index < op_operand_count(call->op, call->is_backward); index++) {
         if (jit_variant_writes(code->variant, index)) {
-            return place_fail(error, triton_function_place(function),
-                              "%s writes to `%s`, which it may only read",
-                              triton_function_name(function),
-                              triton_parameter(function, index).name);
+            return place_fail(
+                error, triton_function_place(function), "%s writes to `%s`, which it may only read",
+                triton_function_name(function), triton_parameter(function, index).name);
         }
     }
     return true;

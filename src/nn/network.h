@@ -54,8 +54,8 @@ Value nn_weight(const Network *network, Weight weight);
 // The same in fp32, for a small weight that takes part in fp32 arithmetic.
 Value nn_weight_in_f32(const Network *network, Weight weight);
 
-// A part that users' kernels can replace is a CustomOp with a formula and no kernels. This gives the
-// op that replaces it, or NULL.
+// A part that users' kernels can replace is a CustomOp with a formula and no kernels. This gives
+// the op that replaces it, or NULL.
 const CustomOp *nn_replacement(const Network *network, const CustomOp *part);
 
 // Applies that op, or else the formula.

@@ -51,7 +51,7 @@ typedef struct {
     TritonModule *kernels;
     const CustomOp **replacements; // from those, for Network
     uint64_t kernels_digest;       // of their files
-    DataSources sources;        // of `dataset`, with their files found
+    DataSources sources;           // of `dataset`, with their files found
     DataSources eval_sources;
     Tokenizer *tokenizer; // not made for random tokens, and a model for ids alone may have none
     bool has_dropped_tokenizer;

@@ -62,9 +62,10 @@ static bool find_ops(Job *job, Error *error) {
         count += job->replacements[count] != NULL;
     }
     if (count == 0) {
-        error_record(error, ERROR_INPUT,
-                     "%s has no functions NAME_forward and NAME_backward, where NAME is " PART_NAMES,
-                     job->recipe->kernels);
+        error_record(
+            error, ERROR_INPUT,
+            "%s has no functions NAME_forward and NAME_backward, where NAME is " PART_NAMES,
+            job->recipe->kernels);
     }
     return !error_failed(error);
 }

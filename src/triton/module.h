@@ -14,7 +14,8 @@ void triton_module_free(TritonModule *module);
 // The names of the file's own @triton.jit functions, in its order.
 const char *const *triton_module_names(TritonModule *module, int32_t *count);
 
-// Of the text of the files that have been read so far: the one opened, and imports that were needed.
+// Of the text of the files that have been read so far: the one opened, and imports that were
+// needed.
 uint64_t triton_module_digest(const TritonModule *module);
 
 // For evaluating an expression as if it ended the file.

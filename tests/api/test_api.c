@@ -279,3 +279,92 @@ Test(api, a_step_lowers_the_mean_loss) {
     ingot_program_free(program);
     ingot_device_free(device);
 }
+
+// --- Callers' kernels ---
+
+// weight × log|x|, which is not finite on a row of padding.
+static const char LOGARITHM_FORWARD[] =
+    "def forward(x, weight, y, columns, BLOCK: tl.constexpr):\n"
+    "    places = tl.program_id(0) * columns + tl.arange(0, BLOCK)\n"
+    "    gain = tl.load(weight + tl.arange(0, BLOCK))\n"
+    "    tl.store(y + places, gain * tl.log(tl.abs(tl.load(x + places))))\n";
+static const char LOGARITHM_BACKWARD[] =
+    "def backward(x, weight, d_y, d_x, d_weight, rows, columns, BLOCK: tl.constexpr):\n"
+    "    lanes = tl.arange(0, BLOCK)\n"
+    "    total = tl.zeros([BLOCK], tl.float32)\n"
+    "    for row in range(tl.program_id(0), rows, tl.num_programs(0)):\n"
+    "        values = tl.load(x + row * columns + lanes)\n"
+    "        gradient = tl.load(d_y + row * columns + lanes)\n"
+    "        tl.store(d_x + row * columns + lanes, gradient * tl.load(weight + lanes) / values)\n"
+    "        total += gradient * tl.log(tl.abs(values))\n"
+    "    tl.store(d_weight + tl.program_id(0) * columns + lanes, total)\n";
+
+static IngotFunction *parse(const char *text) {
+    IngotFunction *function = NULL;
+    cr_assert_eq(ingot_function_parse(&(IngotSource){"op.py", text, 1}, &function), INGOT_OK);
+    return function;
+}
+
+static IngotProgram *compile_logarithms(IngotDevice *device) {
+    IngotFunction *forward = parse(LOGARITHM_FORWARD);
+    IngotFunction *backward = parse(LOGARITHM_BACKWARD);
+    IngotGraph *graph = ingot_graph_create(200, 2, 200);
+    IngotValue x = ingot_input(graph, "x", INGOT_FLOAT32, 1);
+    IngotValue scaled = ingot_linear(graph, "scale", x, 1, false, INGOT_FLOAT32);
+    IngotOp op = {forward, backward, 1, {{"gain", 1}}};
+    IngotValue y = ingot_custom(graph, "log", &op, &scaled, 0, INGOT_FLOAT32);
+    ingot_minimize(graph, y, (IngotAdamw){0, 0.5, 1e-8});
+    // Pads the tokens.
+    ingot_set_precision(graph, "fp8", (const char *[]){"scale", NULL});
+    IngotProgram *program = compile_and_free(device, graph);
+    ingot_function_free(forward);
+    ingot_function_free(backward);
+    return program;
+}
+
+static float first_element(Tensors *all, const char *name) {
+    return *(const float *)find(all, name)->tensor.data;
+}
+
+Test(api, a_callers_op_is_trained_and_never_sees_padding) {
+    IngotDevice *device = open_cpu();
+    recording_device_wrap(device->device, COPIES_EARLY);
+    IngotProgram *program = compile_logarithms(device);
+    Tensors *all = allocate_tensors(program, (int32_t[]){3, 2});
+    float scale = first_element(all, "scale.weight");
+    float gain = first_element(all, "log.gain");
+    double mean = 0;
+    for (int row = 0; row < 5; row++) {
+        mean += logf(fabsf(scale * ((const float *)find(all, "x")->tensor.data)[row])) / 5;
+    }
+    cr_assert_eq(ingot_step(program, &all->batch, 0.125, 1), INGOT_OK, "%s", ingot_error());
+    cr_expect_float_eq(first_element(all, "log.gain:" ROLE_FIRST_MOMENT), mean, 1e-5);
+    cr_expect_float_eq(first_element(all, "scale.weight:" ROLE_FIRST_MOMENT), gain / scale, 1e-5);
+    free_tensors(all);
+    ingot_program_free(program);
+    ingot_device_free(device);
+}
+
+#define EXPECT_REFUSED_OP(second, words, ...)                                                      \
+    EXPECT_REFUSED_GRAPH(ingot_custom(graph, "a", &(IngotOp){__VA_ARGS__},                         \
+                                      (IngotValue[]){x, second}, 0, INGOT_FLOAT32),                \
+                         words)
+
+Test(api, refuses_an_op_that_does_not_fit) {
+    IngotDevice *device = open_cpu();
+    IngotFunction *forward = parse(LOGARITHM_FORWARD);
+    EXPECT_REFUSED_OP(x, "needs a forward function", NULL);
+    EXPECT_REFUSED_OP(x, "at most 4 of both", forward, NULL, 2, {{"a"}, {"b"}, {"c"}});
+    EXPECT_REFUSED_OP(ingot_columns(graph, x, 0, 2), "input 1 has 2 columns", forward, NULL, 2);
+    EXPECT_REFUSED_OP(x, "op.py:1:1: forward has `y`, for which there is no", forward, NULL, 1);
+    EXPECT_REFUSED_OP(x, "a.gradient is reserved", forward, NULL, 1, {{"gradient"}});
+
+    IngotGraph *graph = ingot_graph_create(8, 1, 8);
+    IngotValue x = ingot_input(graph, "x", INGOT_FLOAT32, 1);
+    IngotOp op = {forward, NULL, 1, {{"gain"}}};
+    ingot_minimize(graph, ingot_custom(graph, "a", &op, &x, 0, INGOT_FLOAT32),
+                   (IngotAdamw){0.5, 0.5, 1e-8});
+    expect_refused_graph(device, graph, "forward has no backward kernel");
+    ingot_function_free(forward);
+    ingot_device_free(device);
+}
