@@ -31,7 +31,7 @@ static bool read_text(const Reader *reader, const char *text, TritonValue *value
     return true;
 }
 
-static const char *place_name(DLDevice device, Arena *arena) {
+static const char *device_name(DLDevice device, Arena *arena) {
     if (device.device_type == kDLCUDA) {
         return arena_format(arena, "cuda:%d", device.device_id);
     }
@@ -48,7 +48,7 @@ static bool check_place(const Reader *reader, DLDevice place) {
     }
     Arena arena = {0};
     error_record(reader->error, ERROR_INPUT, "it is on %s, and the launch is on %s",
-                 place_name(place, &arena), place_name(*wanted, &arena));
+                 device_name(place, &arena), device_name(*wanted, &arena));
     arena_free(&arena);
     return false;
 }

@@ -1,6 +1,7 @@
 """`kernels` puts a user's Triton functions in place of activations and norms, once they pass."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -37,8 +38,8 @@ def test_steps_track_pytorch(ingot, keys, tmp_path, family, replaced):
     folders = dict(output_dir=tmp_path / "out", dump=tmp_path / "dump")
     log = ingot("train", **keys | data, **folders, kernels=EXAMPLE).stderr
     assert f"kernels from {EXAMPLE} replace: {replaced}" in log
-    dumped = "".join(path.read_text() for path in folders["dump"].rglob("*.txt"))
-    assert all(f"custom_backward {name}" in dumped for name in replaced.split(", "))
+    graph = (folders["dump"] / "step" / "3-simplify.txt").read_text()
+    assert set(re.findall(r"custom_backward [% \d]+ (\w+)", graph)) == set(replaced.split(", "))
 
     examples = ingot.json("data", **data)
     batches = [examples[start : start + 4] for start in range(0, 12, 4)]
