@@ -49,10 +49,10 @@ template <typename Type> Type shuffle(Type x, int lanes) {
 extern "C" { OF_ONE(DECLARE_ONE) OF_TWO(DECLARE_TWO) f64 fma(f64, f64, f64); f32 fmaf(f32, f32, f32); }
 // clang-format on
 
-#define encode_f32(x) same_bits<u32, f32>(x)
-#define decode_f32(bits) same_bits<f32, u32>(bits)
-#define encode_f64(x) same_bits<u64, f64>(x)
-#define decode_f64(bits) same_bits<f64, u64>(bits)
+#define encode_f32(x) (same_bits<u32, f32>(x))
+#define decode_f32(bits) (same_bits<f32, u32>(bits))
+#define encode_f64(x) (same_bits<u64, f64>(x))
+#define decode_f64(bits) (same_bits<f64, u64>(bits))
 #define encode_f16(x) ((u32)same_bits<u16, _Float16>((f32)(x)))
 #define decode_f16(bits) ((f32)same_bits<_Float16, u16>(bits))
 #define encode_pair_f16(low, high) (encode_f16(low) | encode_f16(high) << 16)

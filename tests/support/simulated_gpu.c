@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "device/cuda/compiler.h"
 #include "device/cuda/custom/emit.h"
 
 extern const char embedded_cuda_custom_prelude[];
@@ -12,14 +13,16 @@ extern const char embedded_cuda_custom_prelude[];
 typedef void RunPrograms(const KernelArgument *arguments, int64_t programs, int32_t threads,
                          int64_t shared_bytes);
 
+static int capability(void) {
+    const char *chosen = getenv("INGOT_SIMULATED_CAPABILITY");
+    return chosen != NULL ? (int)strtol(chosen, NULL, 10) : CUSTOM_TARGET_H100.capability;
+}
+
 static bool emit(Device *device, const TileKernel *kernel, CustomOptions options, Buffer *source,
                  CustomNeeds *needs, Error *error) {
     (void)device;
     CustomTarget target = CUSTOM_TARGET_H100;
-    const char *capability = getenv("INGOT_SIMULATED_CAPABILITY");
-    if (capability != NULL) {
-        target.capability = (int)strtol(capability, NULL, 10);
-    }
+    target.capability = capability();
     return cuda_emit_custom(target, kernel, options, source, needs, error);
 }
 
@@ -38,8 +41,26 @@ static bool compile(const char *source, const char *path) {
     return pclose(compiler) == 0;
 }
 
+// The real compiler must take it too, where there is one.
+static bool suits_nvrtc(const char *source, Error *error) {
+#ifdef INGOT_HAVE_CUDA
+    CudaCompiler *compiler = cuda_compiler_open((CudaTarget){capability()}, NULL, &(Error){0});
+    Buffer cubin = {0};
+    if (compiler != NULL) {
+        cuda_compile(compiler, CUDA_HANDWRITTEN, source, &cubin, error);
+    }
+    buffer_free(&cubin);
+    cuda_compiler_close(compiler);
+#endif
+    (void)source;
+    return !error_failed(error);
+}
+
 static DeviceKernel *build(Device *device, const char *source, Error *error) {
     (void)device;
+    if (!suits_nvrtc(source, error)) {
+        return NULL;
+    }
     char path[] = "/tmp/ingot-simulated-XXXXXX";
     close(mkstemp(path));
     void *library = compile(source, path) ? dlopen(path, RTLD_NOW) : NULL;

@@ -95,6 +95,7 @@ void write_scan(Writer *writer, TileValue value) {
         add_earlier_half(writer, scan, &running, &totals, bit);
         totals = fold_bit(writer, scan->op, &totals, bit);
     }
+    running.encoding = ARENA_NEW(&writer->words, Encoding); // that was its operand's
     writer_define(writer, value, running);
 }
 

@@ -175,6 +175,11 @@ static const char *encode_word(Writer *writer, const Block *block, Vector vector
 }
 
 const char *vector_encode(Writer *writer, const Block *block, Vector vector) {
+    const Encoding *known = block->encoding;
+    if (known->words != NULL && known->like.format == vector.format &&
+        known->like.axis == vector.axis && known->like.width == vector.width) {
+        return known->words[place_number(vector.first, block_own_bits(block))];
+    }
     const char *words = encode_word(writer, block, vector, 0);
     for (int word = 1; 4 * word < vector_bytes(vector); word++) {
         words = WORDS(writer, "%s, %s", words, encode_word(writer, block, vector, word));
@@ -182,14 +187,24 @@ const char *vector_encode(Writer *writer, const Block *block, Vector vector) {
     return WORDS(writer, "Words{%s}", words);
 }
 
+// The names are expressions, which cost nothing if the vector is only passed on.
 void vector_decode(Writer *writer, const Block *block, Vector vector, const char *words) {
+    Encoding *encoding = block->encoding;
+    if (encoding->words == NULL) {
+        int64_t count = count_places(block_own_bits(block));
+        *encoding = (Encoding){vector, ARENA_ARRAY(&writer->words, const char *, count)};
+    }
+    encoding->words[place_number(vector.first, block_own_bits(block))] = words;
     int size = (int)dtype_size(vector.format);
     for (int index = 0; index < vector.width; index++) {
         const char *word = &WORD_NAMES[index * size / 4];
-        const char *bits =
-            size == 8 ? WORDS(writer, "(u64)%s.%c << 32 | %s.%c", words, word[1], words, *word)
-                      : WORDS(writer, "%s.%c >> %d", words, *word, index * size % 4 * 8);
-        *vector_element(block, vector, index) = write_variable(
-            writer, held_type(block->dtype), "decode_%s(%s)", dtype_name(vector.format), bits);
+        const char *bits = WORDS(writer, "%s.%c", words, *word);
+        if (size == 8) {
+            bits = WORDS(writer, "(u64)%s.%c << 32 | %s", words, word[1], bits);
+        } else if (index * size % 4 != 0) {
+            bits = WORDS(writer, "%s >> %d", bits, index * size % 4 * 8);
+        }
+        *vector_element(block, vector, index) =
+            WORDS(writer, "decode_%s(%s)", dtype_name(vector.format), bits);
     }
 }

@@ -10,14 +10,6 @@ const char *expression_of(Writer *writer, const TileInstruction *instruction,
 // OP_ADD, OP_MULTIPLY, OP_MAXIMUM or OP_MINIMUM, in a new variable.
 const char *write_combination(Writer *writer, Op op, DType dtype, const char *a, const char *b);
 
-// Up to 16 bytes: `width` neighbours along an axis, from `first` on.
-typedef struct {
-    DType format;
-    int axis;
-    int32_t width;
-    Place first;
-} Vector;
-
 static inline int vector_bytes(Vector vector) {
     return vector.width * (int)dtype_size(vector.format);
 }

@@ -71,9 +71,9 @@ void write_load(Writer *writer, TileValue value) {
 void write_copy(Writer *writer, TileValue load, const SharedTile *tile) {
     Access access = prepare(writer, load);
     SharedCursor cursor = shared_cursor(writer, tile, access.block.spread);
-    const char *is_owner = owner_condition(writer, access.block.spread, "true");
+    const char *if_owner = owner_prefix(writer, access.block.spread);
     FOR_EACH_PLACE(place, vector_starts(&access.block, access.vector)) {
-        write_line(writer, "if (%s) start_copy<%d>(%s, %s);", is_owner, vector_bytes(access.vector),
+        write_line(writer, "%sstart_copy<%d>(%s, %s);", if_owner, vector_bytes(access.vector),
                    shared_address(writer, &cursor, place), target_of(writer, &access, place));
     }
 }
@@ -98,10 +98,10 @@ void write_atomic(Writer *writer, TileValue value) {
     Block given = writer_block(writer, atomic->operands[2], home);
     Block expected = writer_block(writer, atomic->operands[3], home);
     Access access = prepare(writer, value);
-    const char *is_owner = owner_condition(writer, home, "true");
+    const char *if_owner = owner_prefix(writer, home);
     if (!atomic->axis) {
         write_line(writer, "barrier();");
-        write_line(writer, "if (%s) fence();", is_owner);
+        write_line(writer, "%sfence();", if_owner);
     }
     FOR_EACH_PLACE(place, block_own_bits(&access.block)) {
         const char *more = atomic->operands[3] ? *block_at(&expected, place) : "0";
@@ -112,7 +112,7 @@ void write_atomic(Writer *writer, TileValue value) {
                            *block_at(&given, place), more);
     }
     if (!atomic->axis) {
-        write_line(writer, "if (%s) fence();", is_owner);
+        write_line(writer, "%sfence();", if_owner);
         write_line(writer, "barrier();");
     }
     if (writer->plan->uses[value] > 0 && spread_copies(home, writer->plan->thread_bits) != 0) {

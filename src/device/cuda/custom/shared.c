@@ -116,13 +116,12 @@ Vector shared_vector(const SharedTile *tile, const Block *block) {
 static void write_part(Writer *writer, const SharedCursor *cursor, const Block *block, Place fixed,
                        Place part) {
     Vector vector = shared_vector(&cursor->tile, block);
-    const char *is_owner = owner_condition(writer, block->spread, "true");
+    const char *if_owner = owner_prefix(writer, block->spread);
     write_line(writer, "barrier();");
     FOR_EACH_PLACE(place, vector_starts(block, vector) & ~fixed) {
         vector.first = place | part;
-        write_line(writer, "store_shared<%d>(%s, %s, %s);", vector_bytes(vector),
-                   shared_address(writer, cursor, place), is_owner,
-                   vector_encode(writer, block, vector));
+        write_line(writer, "%sstore_shared<%d>(%s, %s);", if_owner, vector_bytes(vector),
+                   shared_address(writer, cursor, place), vector_encode(writer, block, vector));
     }
 }
 

@@ -76,11 +76,17 @@ const char *owner_condition(Writer *writer, Spread spread, const char *condition
     return copies ? WORDS(writer, "(thread & %u) == 0 && %s", copies, condition) : condition;
 }
 
+const char *owner_prefix(Writer *writer, Spread spread) {
+    uint32_t copies = spread_copies(spread, writer->plan->thread_bits);
+    return copies ? WORDS(writer, "if ((thread & %u) == 0) ", copies) : "";
+}
+
 // --- Blocks ---
 
 Block block_create(Writer *writer, Place bits, Spread spread, DType dtype) {
     Block block = {bits, spread_restrict(spread, bits), dtype};
     block.names = ARENA_ARRAY(&writer->words, const char *, count_places(block_own_bits(&block)));
+    block.encoding = ARENA_NEW(&writer->words, Encoding);
     return block;
 }
 
@@ -210,6 +216,9 @@ Block writer_block(Writer *writer, TileValue value, Spread spread) {
     FOR_EACH_PLACE(place, block_own_bits(&block)) {
         *block_at(&block, place) = writer_element(writer, value, spread, place);
     }
+    BlockKey key = {value, block.spread};
+    int64_t index = map_get(&scope_of(writer, value)->blocks, &key, sizeof key, -1);
+    block.encoding = index >= 0 ? writer->blocks.items[index].encoding : block.encoding;
     return block;
 }
 

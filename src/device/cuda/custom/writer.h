@@ -8,12 +8,27 @@
 #include "base/arena.h"
 #include "device/cuda/custom/plan.h"
 
+// Up to 16 bytes: `width` neighbours along an axis, from `first` on.
+typedef struct {
+    DType format;
+    int axis;
+    int32_t width;
+    Place first;
+} Vector;
+
+// The vectors from which a block's elements are decoded.
+typedef struct {
+    Vector like;
+    const char **words; // as the block's names, where a vector starts
+} Encoding;
+
 // A thread's part of a block.
 typedef struct {
     Place bits;
     Spread spread;
     DType dtype;
     const char **names; // by place_number() among block_own_bits()
+    Encoding *encoding;
 } Block;
 
 // A block's memory among what the program's threads share.
@@ -78,6 +93,9 @@ const char *thread_sum(Writer *writer, const int64_t weights[MOST_THREAD_BITS]);
 
 // Whether this thread is the first of those that hold the same elements, and `condition` holds.
 const char *owner_condition(Writer *writer, Spread spread, const char *condition);
+
+// "if (it is the first) ", or nothing where all are.
+const char *owner_prefix(Writer *writer, Spread spread);
 
 // --- Blocks ---
 

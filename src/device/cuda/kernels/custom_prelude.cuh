@@ -8,8 +8,8 @@
 #define encode_i32(x) (x)
 #define encode_i64(x) (x)
 #define decode_bool(bits) (((bits)&0xFF) != 0)
-#define decode_i8(bits) ((signed char)(bits))
-#define decode_i16(bits) ((short)(bits))
+#define decode_i8(bits) ((u32)(signed char)(bits))
+#define decode_i16(bits) ((u32)(short)(bits))
 #define decode_i32(bits) (bits)
 #define decode_i64(bits) (bits)
 #define decode_bf16(bits) decode_f32((bits) << 16)
@@ -61,10 +61,7 @@ template <int BYTES> INLINE Words load_shared(u32 offset) {
     }
 }
 
-template <int BYTES> INLINE void store_shared(u32 offset, bool mask, Words words) {
-    if (!mask) {
-        return;
-    }
+template <int BYTES> INLINE void store_shared(u32 offset, Words words) {
     if constexpr (BYTES == 16) {
         *(uint4 *)(shared + offset) = words;
     } else if constexpr (BYTES == 8) {
