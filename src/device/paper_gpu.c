@@ -16,6 +16,8 @@ enum {
     ATTENTION_SCRATCH_PER_SEQUENCE = 5 << 10,
     ATTENTION_TILE = 128,
     MOST_SCORE_BYTES = 512 << 20,
+    CAUSAL_KEY_SIZE = 192,
+    CAUSAL_BAND_ROWS = 256,
 };
 
 // For each row: two statistics for each head, the query's gradient in fp32, each head's share of
@@ -45,6 +47,18 @@ static int64_t attention_scratch(const CoarseCall *call, bool deterministic) {
     return bytes + attention_backward_scratch(attention, deterministic);
 }
 
+// Hopper's kernels for DeepSeek-V3's heads count rows in whole bands. For each row: its sequence,
+// and in the backward pass each head's two statistics and query's gradient in fp32.
+static int64_t causal_scratch(const CoarseCall *call, bool deterministic) {
+    const AttentionCall *attention = &call->attention;
+    if (deterministic || attention->dtype != DTYPE_BF16 || attention->key_size != CAUSAL_KEY_SIZE) {
+        return 0;
+    }
+    int64_t floats = call->kind == COARSE_ATTENTION ? 0 : attention->heads * (2 + CAUSAL_KEY_SIZE);
+    int64_t row_bytes = (int64_t)sizeof(Span) + 4 * floats;
+    return round_up(attention->query_rows, CAUSAL_BAND_ROWS) * row_bytes + 1024;
+}
+
 static int64_t matmul_scratch(const MatmulCall *call) {
     int64_t decoded = 2 * (call->m + call->n) * call->k + 1024;
     return MATMUL_SCRATCH + (dtype_is_code(call->dtype) ? decoded : 0);
@@ -66,9 +80,10 @@ static int64_t scatter_scratch(const ScatterCall *call) {
 }
 
 static int64_t scratch_bytes(Device *device, const CoarseCall *call) {
+    bool deterministic = ((PaperGpu *)device)->deterministic;
     if (listed_takes(call)) {
         bool has_hopper = device->own_matmul != NULL;
-        return listed_scratch_bytes(call, has_hopper, ((PaperGpu *)device)->deterministic);
+        return listed_scratch_bytes(call, has_hopper, deterministic);
     }
     switch (call->kind) {
     case COARSE_MATMUL:
@@ -81,7 +96,7 @@ static int64_t scratch_bytes(Device *device, const CoarseCall *call) {
         return scatter_scratch(&call->scatter);
     case COARSE_ATTENTION:
     case COARSE_ATTENTION_BACKWARD:
-        return attention_scratch(call, ((PaperGpu *)device)->deterministic);
+        return max64(attention_scratch(call, deterministic), causal_scratch(call, deterministic));
     default:
         return 0;
     }

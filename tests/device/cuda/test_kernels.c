@@ -4,10 +4,12 @@
 #include <criterion/criterion.h>
 
 #include "base/memory.h"
+#include "device/cuda/causal_attention.h"
 #include "device/cuda/compiler.h"
 #include "device/cuda/fused_graph.h"
 #include "device/cuda/modules.h"
 #include "device/library.h"
+#include "device/paper_gpu.h"
 
 enum {
     HOPPER_SHARED_BYTES = 227 << 10,
@@ -102,6 +104,45 @@ Test(cuda_kernels, hopper_kernels_for_causal_attention_do_not_spill) {
     expect_no_spills(compiler, cuda_causal_module(COARSE_ATTENTION));
     expect_no_spills(compiler, cuda_causal_module(COARSE_ATTENTION_BACKWARD));
     cuda_compiler_close(compiler);
+}
+
+static void expect_plans_allow_causal_scratch(int64_t rows, int64_t heads) {
+    PaperGpu paper;
+    Device *planned = paper_gpu(&paper, NULL, false);
+    Rows wide = {.stride = heads * CAUSAL_KEY_SIZE};
+    Rows narrow = {.stride = heads * CAUSAL_VALUE_SIZE};
+    AttentionCall attention = {
+        .query = wide,
+        .key = wide,
+        .value = narrow,
+        .output = narrow,
+        .output_gradient = narrow,
+        .query_gradient = wide,
+        .key_gradient = wide,
+        .value_gradient = narrow,
+        .sequences = 1,
+        .longest = rows,
+        .query_rows = rows,
+        .key_rows = rows,
+        .heads = heads,
+        .key_heads = heads,
+        .key_size = CAUSAL_KEY_SIZE,
+        .value_size = CAUSAL_VALUE_SIZE,
+        .dtype = DTYPE_BF16,
+    };
+    for (CoarseKind kind = COARSE_ATTENTION; kind <= COARSE_ATTENTION_BACKWARD; kind++) {
+        CoarseCall call = {kind, .attention = attention};
+        cr_expect_leq(causal_attention_scratch_bytes(&call),
+                      planned->ops->scratch_bytes(planned, &call), "%ld rows of %ld heads", rows,
+                      heads);
+    }
+}
+
+Test(cuda_kernels, plans_allow_for_the_scratch_of_causal_attention) {
+    for (int64_t rows = 1; rows <= 1 << 20; rows *= 2) {
+        expect_plans_allow_causal_scratch(rows, 1);
+        expect_plans_allow_causal_scratch(rows, 128);
+    }
 }
 
 Test(cuda_compiler, sees_spills) {
