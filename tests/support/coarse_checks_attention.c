@@ -53,6 +53,7 @@ static const AttentionCase CASES[] = {
     {"narrower_values", {2, 1}, {192, 128}, {50, 21}},
     {"v3_ragged", {2, 2}, {192, 128}, {70, 1, 200, 33, 5}, .value_gap = 256},
     {"v3_long", {1, 1}, {192, 128}, {700, 100}},
+    {"v3_odd_bands", {2, 2}, {192, 128}, {30, 250, 130, 90, 20}},
     {"v3_dense", {2, 2}, {192, 128}, {256}, .is_dense = true},
     {"v3_strided", {3, 3}, {192, 128}, {9, 40}, .placement = {8, 24}},
     {"v3_wider_gradients", {2, 2}, {192, 128}, {9, 40}, .gradient_placement = {16, 8}},

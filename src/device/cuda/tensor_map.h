@@ -3,7 +3,7 @@
 
 #include "device/cuda/gpu.h"
 
-// A matrix, or a stack of them, which is copied in boxes of some rows of 128 bytes, swizzled.
+// A matrix, or a stack of them, which is copied in swizzled boxes of rows of 128 or 64 bytes.
 typedef struct {
     Rows matrix;
     DType dtype;

@@ -7,8 +7,7 @@ constexpr int STAGES = 2;
 constexpr int STEP_KEYS = CLUSTER * PANEL; // each block loads a tile of them, for both
 constexpr int OWNER_REGISTERS = 240;
 constexpr int LOADER_REGISTERS = 24;
-constexpr int FIRST_TURN =
-    1; // the meeting at which the first warpgroup waits; the second's follows
+constexpr int FIRST_TURN = 1; // the first warpgroup's meeting; the second's has the next number
 constexpr float LN_2 = 0.6931471805599453f;
 constexpr float LOWEST_SCORE = -1e30f; // finite, for a row that has seen no key yet
 

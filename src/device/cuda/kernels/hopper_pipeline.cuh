@@ -1,4 +1,4 @@
-// What the persistent matmuls share: the ring of stages, and the order of their tiles.
+// What Hopper's pipelined kernels share: the ring of stages, and the order of the matmuls' tiles.
 namespace hopper {
 
 // A place in a ring of buffers, and the parity of the lap.
