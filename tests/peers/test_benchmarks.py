@@ -198,3 +198,16 @@ def test_ingot_runs_at_the_length_of_the_peer_that_works(bench, monkeypatch, cap
     assert [line["messages"] for line in lines if "failed" in line] == ["cannot compile\n"]
     peer, ours = (line for line in lines if "step_ms" in line)
     assert (peer["side"], ours["side"], ours["length"]) == ("eager", "ingot", 32)
+
+
+def test_a_triton_case_is_timed_only_if_its_sides_agree(bench):
+    trials = bench("triton_trial")
+    trial = trials.GpuTrial("add", "cpu", torch.float32, (100,))
+    [first] = trial.prepare()
+    assert first.details["kernels"] == 1
+    assert all(row.ratio() > 0 for row in [first, *trial.measure()])
+
+    calls = trial.works["triton"].calls
+    calls[""] = lambda call=calls[""]: call() * 1.001
+    with pytest.raises(ValueError, match="apart"):
+        trial.prepare()
