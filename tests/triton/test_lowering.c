@@ -146,6 +146,11 @@ Test(triton_lowering, a_volatile_load_is_an_atomic_that_changes_nothing) {
     cr_assert_eq(first_output(0), 3);
     cr_assert_eq(first_output(1), -9);
     cr_assert_eq(rig.other[0], -9);
+    rig_compile(&rig,
+                " tl.store(out, tl.load(other.to(tl.pointer_type(tl.int8)) + n, volatile=True))",
+                false);
+    rig.other[1] = 0x01FE0304;
+    cr_assert_eq(first_output(6), -2);
 }
 
 Test(triton_lowering, checking_skips_and_records_the_first_fault) {

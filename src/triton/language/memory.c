@@ -86,15 +86,29 @@ static Target plain_target(Lowering *self, const Call *call, int mask) {
     return target;
 }
 
-// An atomic that changes nothing, as only that is sure to see another program's store.
+// An atomic that changes nothing, as only that is sure to see another program's store. A narrow
+// element is cut out of the aligned word that holds it.
 static Object load_volatile(Lowering *self, Target target, Object other) {
-    Type element = tl_element_type(target.pointers);
-    if (tl_info(element)->bits < 32) {
-        tl_refuse(self, "a volatile load of fewer than 32 bits is not supported");
+    Type stored = stored_type(target.pointers);
+    int32_t width = tl_info(stored)->bits;
+    TileAccess access = tl_access(self, target, ACCESS_ATOMIC);
+    Object word = tl_constant(self, tl_integer(0), width == 64 ? TRITON_I64 : TRITON_I32);
+    Object addresses = tl_scalar(TRITON_I64, access.addresses);
+    access.dtype = tl_info(word.type)->dtype;
+    if (width < 32) {
+        access.addresses = tl_binary(self, AST_BIT_AND, addresses, tl_integer(-4)).tile;
     }
-    target.pointers.type = (Type){tl_info(element)->bits == 32 ? TRITON_I32 : TRITON_I64, 1};
-    Object bits = tl_atomic(self, ATOMIC_OR, target, tl_integer(0), NONE_OBJECT, true);
-    return with_other(self, tl_bitcast(self, bits, element), target.mask, other);
+    word.tile = tile_atomic(self->tile, ATOMIC_OR, access, word.tile, 0, true);
+    if (width < 32) {
+        Object byte =
+            tl_binary(self, AST_BIT_AND, tl_cast(self, addresses, word.type), tl_integer(3));
+        word = tl_binary(self, AST_SHIFT_RIGHT, word,
+                         tl_binary(self, AST_MULTIPLY, byte, tl_integer(8)));
+        word = tl_cast(self, word, (Type){width == 8 ? TRITON_U8 : TRITON_U16});
+    }
+    word.shape = target.pointers.shape;
+    Object result = with_other(self, tl_bitcast(self, word, stored), target.mask, other);
+    return tl_cast(self, result, tl_element_type(target.pointers));
 }
 
 static Object load(Lowering *self, const Call *call) {
