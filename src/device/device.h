@@ -78,6 +78,8 @@ typedef struct {
     // Compiles an emitter's source, which defines the function `tile_kernel`, or finds it in the
     // disk cache.
     DeviceKernel *(*build)(Device *device, const char *source, Error *error);
+    // May be NULL. Makes the builds of these sources, which follow, quicker.
+    void (*prepare_builds)(Device *device, const char *const *sources, int64_t count);
     void (*launch)(Device *device, const KernelLaunch *launch);
 
     // Enough scratch for this call, and for the same with fewer rows or sequences. The pointers

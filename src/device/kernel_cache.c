@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/arena.h"
+#include "base/array.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/memory.h"
@@ -53,6 +54,11 @@ void kernel_cache_close(KernelCache *cache) {
 
 static Checksum checksum(const char *name, const char *code, int64_t size) {
     return hash_bytes(code, size, hash_string(name, 0));
+}
+
+static const char *entry_name(const KernelCache *cache, Arena *arena, const char *source) {
+    return arena_format(arena, "%016" PRIx64 "%016" PRIx64, hash_string(source, cache->seeds[0]),
+                        hash_string(source, cache->seeds[1]));
 }
 
 static const char *entry_path(const KernelCache *cache, Arena *arena, const char *name) {
@@ -110,19 +116,27 @@ static bool compile_entry(KernelCache *cache, Arena *arena, const char *name, co
     return true;
 }
 
-// Waits while another compiles the entry. A claim is a lock on one byte of an empty file, and lasts
-// until the returned descriptor is closed. -1 if there can be none, which only costs time.
-static int claim_entry(const KernelCache *cache, Arena *arena, const char *name) {
+// A claim is a lock on one byte of an empty file, and lasts until this descriptor is closed. -1 if
+// there can be none, which only costs time.
+static int open_claims(const KernelCache *cache, Arena *arena) {
     Error ignored = {0};
     if (cache->folder == NULL || !folder_create(cache->folder, &ignored)) {
         return -1;
     }
-    int claims = open(entry_path(cache, arena, ".claims"), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    return open(entry_path(cache, arena, ".claims"), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+}
+
+// False if another is compiling the entry.
+static bool try_to_claim(int claims, const char *name) {
     struct flock lock = {.l_type = F_WRLCK, .l_start = hash_string(name, 0) >> 33, .l_len = 1};
-    for (int poll = 0; claims >= 0 && poll < MOST_CLAIM_POLLS; poll++) {
-        if (fcntl(claims, F_OFD_SETLK, &lock) == 0 || errno != EAGAIN) {
-            break;
-        }
+    return fcntl(claims, F_OFD_SETLK, &lock) == 0 || errno != EAGAIN;
+}
+
+// Waits for that, and returns the descriptor.
+static int claim_entry(const KernelCache *cache, Arena *arena, const char *name) {
+    int claims = open_claims(cache, arena);
+    for (int poll = 0; claims >= 0 && poll < MOST_CLAIM_POLLS && !try_to_claim(claims, name);
+         poll++) {
         usleep(CLAIM_POLL_MICROSECONDS);
     }
     return claims;
@@ -130,9 +144,7 @@ static int claim_entry(const KernelCache *cache, Arena *arena, const char *name)
 
 bool kernel_cache_get(KernelCache *cache, const char *source, Buffer *code, Error *error) {
     Arena arena = {0};
-    const char *name =
-        arena_format(&arena, "%016" PRIx64 "%016" PRIx64, hash_string(source, cache->seeds[0]),
-                     hash_string(source, cache->seeds[1]));
+    const char *name = entry_name(cache, &arena, source);
     bool ok = read_entry(cache, &arena, name, code);
     if (!ok) {
         int claim = claim_entry(cache, &arena, name);
@@ -144,4 +156,47 @@ bool kernel_cache_get(KernelCache *cache, const char *source, Buffer *code, Erro
     }
     arena_free(&arena);
     return ok;
+}
+
+bool kernel_cache_has(const KernelCache *cache, const char *source) {
+    Arena arena = {0};
+    bool has = cache->folder != NULL &&
+               file_exists(entry_path(cache, &arena, entry_name(cache, &arena, source)));
+    arena_free(&arena);
+    return has;
+}
+
+static void compile_together(KernelCache *cache, Arena *arena, const char *const *sources,
+                             int64_t count, KernelJoin *join) {
+    Buffer joined = {0};
+    Buffer code = {0};
+    Error ignored = {0};
+    join(sources, count, &joined);
+    bool ok = cache->compile(cache->context, buffer_string(&joined), &code, &ignored);
+    for (int64_t index = 0; ok && index < count; index++) {
+        ok = write_entry(cache, arena, entry_name(cache, arena, sources[index]), &code, &ignored);
+    }
+    buffer_free(&joined);
+    buffer_free(&code);
+}
+
+void kernel_cache_fill(KernelCache *cache, const char *const *sources, int64_t count,
+                       KernelJoin *join) {
+    Arena arena = {0};
+    ARRAY(const char *) own = {0};
+    int claims = open_claims(cache, &arena);
+    for (int64_t index = 0; claims >= 0 && index < count; index++) {
+        if (try_to_claim(claims, entry_name(cache, &arena, sources[index])) &&
+            !kernel_cache_has(cache, sources[index])) {
+            array_push(&own, sources[index]);
+        }
+    }
+    if (own.count > 0) {
+        compile_together(cache, &arena, own.items, own.count, join);
+    }
+    if (claims >= 0) {
+        close(claims);
+    }
+    array_free(&own);
+    arena_free(&arena);
 }

@@ -25,3 +25,14 @@ void kernel_cache_close(KernelCache *cache);
 
 // Replaces the contents of `code` with the code for `source`. Fails only if `compile` does.
 bool kernel_cache_get(KernelCache *cache, const char *source, Buffer *code, Error *error);
+
+// Whether there is an entry, which may yet be damaged.
+bool kernel_cache_has(const KernelCache *cache, const char *source);
+
+// Appends one source whose code serves for all of `sources`.
+typedef void KernelJoin(const char *const *sources, int64_t count, Buffer *joined);
+
+// Compiles together those sources that have no entry, and that nobody else is compiling. It leaves
+// any failure for kernel_cache_get() to meet and report.
+void kernel_cache_fill(KernelCache *cache, const char *const *sources, int64_t count,
+                       KernelJoin *join);

@@ -92,7 +92,21 @@ static void build_one(void *context, int64_t task, int thread) {
     }
 }
 
+static void prepare_builds(const CodeCache *cache) {
+    ARRAY(const char *) sources = {0};
+    for (int64_t index = 0; index < cache->requests.count; index++) {
+        if (cache->requests.items[index].source != NULL) {
+            array_push(&sources, cache->requests.items[index].source);
+        }
+    }
+    cache->device->ops->prepare_builds(cache->device, sources.items, sources.count);
+    array_free(&sources);
+}
+
 bool code_cache_build(CodeCache *cache, Error *error) {
+    if (cache->device->ops->prepare_builds != NULL) {
+        prepare_builds(cache);
+    }
     ThreadPool *threads = cache->device->threads;
     Build build = {cache, NEW_ARRAY(Error, thread_pool_size(threads))};
     lower_ops(cache, &build.errors[0]);

@@ -99,6 +99,32 @@ Test(kernel_cache, keeps_no_failure) {
     kernel_cache_close(cache);
 }
 
+static void join_words(const char *const *sources, int64_t count, Buffer *joined) {
+    for (int64_t index = 0; index < count; index++) {
+        buffer_append_string(joined, sources[index]);
+    }
+}
+
+Test(kernel_cache, compiles_together_only_what_it_lacks) {
+    Counts counts = {0};
+    KernelCache *cache = open_cache("cc", &counts);
+    expect_code(cache, "b");
+    const char *sources[] = {"a", "b", "c"};
+    kernel_cache_fill(cache, sources, 3, join_words);
+    kernel_cache_fill(cache, sources, 3, join_words);
+    Buffer code = {0};
+    for (int index = 0; index < 3; index++) {
+        cr_assert(kernel_cache_get(cache, sources[index], &code, &(Error){0}));
+        cr_expect_str_eq(buffer_string(&code), index == 1 ? "code for b" : "code for ac");
+    }
+    cr_expect_eq(counts.compilations, 2);
+
+    kernel_cache_fill(cache, (const char *[]){"bro", "ken"}, 2, join_words);
+    expect_code(cache, "bro");
+    buffer_free(&code);
+    kernel_cache_close(cache);
+}
+
 static void expect_one_warning(void) {
     Counts counts = {0};
     KernelCache *cache = open_cache("cc", &counts);

@@ -15,7 +15,9 @@
 #include "base/array.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/integer.h"
 #include "base/memory.h"
+#include "device/cpu/emit.h"
 #include "device/kernel_cache.h"
 
 // Symbols of the C and math libraries are found in this process, which spares the linker their
@@ -23,6 +25,8 @@
 static const char FLAGS[] = "-O2 -ffp-contract=off -fno-math-errno -fno-stack-protector "
                             "-fno-asynchronous-unwind-tables -Wno-psabi -pipe -fPIC";
 static const char LINK_FLAGS[] = "-shared -nostdlib";
+
+#define MOST_JOINED 16 // each one's entry in the cache holds the code of all
 
 struct CpuCompiler {
     Arena arena;
@@ -220,9 +224,39 @@ CpuKernel cpu_compiler_build(CpuCompiler *compiler, const char *source, Error *e
     array_push(&compiler->libraries, library);
     pthread_mutex_unlock(&compiler->mutex);
 
-    CpuKernel kernel = (CpuKernel)dlsym(library, "tile_kernel");
+    CpuKernel kernel = (CpuKernel)dlsym(library, cpu_entry_name(source).text);
+    kernel = kernel != NULL ? kernel : (CpuKernel)dlsym(library, "tile_kernel");
     if (kernel == NULL) {
         error_record(error, ERROR_RUNTIME, "a kernel's source does not define tile_kernel");
     }
     return kernel;
+}
+
+typedef struct {
+    KernelCache *cache;
+    ARRAY(const char *) sources;
+    int64_t runs;
+} Missing;
+
+static void compile_share(void *context, int64_t run, int thread) {
+    (void)thread;
+    const Missing *missing = context;
+    int64_t first = missing->sources.count * run / missing->runs;
+    int64_t end = missing->sources.count * (run + 1) / missing->runs;
+    kernel_cache_fill(missing->cache, missing->sources.items + first, end - first, cpu_join);
+}
+
+void cpu_compiler_prepare(CpuCompiler *compiler, ThreadPool *threads, const char *const *sources,
+                          int64_t count) {
+    Missing missing = {compiler->cache};
+    for (int64_t index = 0; index < count; index++) {
+        if (!kernel_cache_has(compiler->cache, sources[index]) && cpu_can_join(sources[index])) {
+            array_push(&missing.sources, sources[index]);
+        }
+    }
+    int64_t runs =
+        round_up(divide_up(missing.sources.count, MOST_JOINED), thread_pool_size(threads));
+    missing.runs = min64(runs, missing.sources.count);
+    thread_pool_run(threads, missing.runs, compile_share, &missing);
+    array_free(&missing.sources);
 }

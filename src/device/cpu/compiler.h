@@ -16,3 +16,8 @@ void cpu_compiler_close(CpuCompiler *compiler);
 
 // The source's `tile_kernel`. May be called from several threads at once.
 CpuKernel cpu_compiler_build(CpuCompiler *compiler, const char *source, Error *error);
+
+// Puts into the cache the kernels that it lacks, several to a run of the compiler, which takes half
+// the time of a run for each.
+void cpu_compiler_prepare(CpuCompiler *compiler, ThreadPool *threads, const char *const *sources,
+                          int64_t count);

@@ -71,6 +71,10 @@ static void cpu_ignore_signal(Device *device, Queue queue, int64_t number) {
     (void)number;
 }
 
+static void cpu_prepare_builds(Device *device, const char *const *sources, int64_t count) {
+    cpu_compiler_prepare(((Cpu *)device)->compiler, device->threads, sources, count);
+}
+
 static DeviceKernel *cpu_build(Device *device, const char *source, Error *error) {
     return (DeviceKernel *)cpu_compiler_build(((Cpu *)device)->compiler, source, error);
 }
@@ -252,6 +256,7 @@ static const DeviceOps CPU_OPS = {
     .await = cpu_ignore_signal,
     .emit = cpu_emit,
     .build = cpu_build,
+    .prepare_builds = cpu_prepare_builds,
     .launch = cpu_launch,
     .scratch_bytes = cpu_scratch_bytes,
     .prepare = cpu_prepare,

@@ -297,10 +297,14 @@ DEFINE_MEMORY(byte, flag, -CAST_VECTOR(flagv, x), CAST_VECTOR(bytev, -x))
 
 // --- The entry point ---
 
-INLINE void run_program(const KernelArgument *arguments, i64 program);
-
-void tile_kernel(const KernelArgument *arguments, long first_program, long end_program) {
-    for (long program = first_program; program < end_program; program++) {
-        run_program(arguments, program);
+#define DEFINE_ENTRY(name)                                                                         \
+    void name(const KernelArgument *arguments, long first_program, long end_program) {             \
+        for (long program = first_program; program < end_program; program++) {                     \
+            run_program(arguments, program);                                                       \
+        }                                                                                          \
     }
-}
+
+#ifndef SEVERAL_KERNELS
+INLINE void run_program(const KernelArgument *arguments, i64 program);
+DEFINE_ENTRY(tile_kernel)
+#endif
