@@ -118,34 +118,6 @@ const char *nest_find_bounds(Nest *nest) {
     return count ? arena_format(&nest->arena, "(%s) & -%d", count, nest->width) : NULL;
 }
 
-// --- Streams ---
-
-void nest_follow_streams(Nest *nest) {
-    const Step *step = &nest->plan->steps.items[nest->step];
-    for (int64_t index = 0; index < step->members.count; index++) {
-        Use member = nest_use(nest, step->members.items[index]);
-        int64_t stream = nest->plan->places[member.value].stream;
-        if (stream != NO_STREAM) {
-            lines_add(&nest->row, "follow(SLOT(i64, %" PRId64 "), %s);", stream,
-                      nest_value(nest, nest_operand(nest, member, 0), PART_ORIGIN));
-        }
-    }
-    for (int64_t index = 0; index < step->fetched.count; index++) {
-        TileValue access = step->fetched.items[index];
-        lines_add(&nest->row, "i64 next%d = foresee(SLOT(i64, %" PRId64 "));", access,
-                  nest->plan->places[access].stream);
-    }
-}
-
-void nest_prefetch(Nest *nest) {
-    const Int32Array *fetched = &nest->plan->steps.items[nest->step].fetched;
-    for (int64_t index = 0; index < fetched->count; index++) {
-        TileValue access = fetched->items[index];
-        lines_add(&nest->piece, "prefetch(next%d, i%d * %" PRId64 ");", access, nest->axis,
-                  dtype_size((DType)tile_at(nest->kernel, access)->integer));
-    }
-}
-
 // --- Accesses ---
 
 // Addresses as base + scale × indices, where only the i32 indices change along the row.

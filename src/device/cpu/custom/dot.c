@@ -11,6 +11,13 @@ enum {
     COLUMN,
 };
 
+// A product of floats is cut into these, with prefetches between them. The first cache holds a
+// slice of the right factor. Extents are powers of two, so the cuts are even.
+enum {
+    SLICE_ROWS = 16,
+    SLICE_DEPTH = 32,
+};
+
 typedef struct {
     StripChunk *strips;
     PanelChunk *panel;
@@ -69,7 +76,66 @@ static Matrix sums_at(const DotCall *call, int64_t row, int64_t column) {
     return matrix_at((Matrix){call->sums, call->n, DTYPE_F32}, row, column);
 }
 
-static void multiply_floats(const CpuEngine *engine, const DotCall *call, Room room) {
+// Fetches a product's streams bit by bit, in step with its work.
+typedef struct {
+    const DotCall *call;
+    int64_t lines;
+    int64_t done_lines;
+    int64_t done_terms; // each is a product of two numbers
+    int stream;
+    int64_t row;
+} Fetcher;
+
+static Fetcher fetcher_for(const DotCall *call) {
+    Fetcher fetcher = {call};
+    for (int index = 0; index < call->stream_count; index++) {
+        const Stream *stream = &call->streams[index];
+        fetcher.lines += stream->rows * divide_up(stream->row_bytes, CACHE_LINE);
+    }
+    return fetcher;
+}
+
+static void fetch_share(Fetcher *fetcher, int64_t terms) {
+    const DotCall *call = fetcher->call;
+    int64_t all_terms = call->batch * call->m * call->n * call->k;
+    fetcher->done_terms += terms;
+    while (fetcher->done_lines * all_terms < fetcher->lines * fetcher->done_terms) {
+        const Stream *stream = &call->streams[fetcher->stream];
+        Trail trail = stream->trails[fetcher->row];
+        for (int64_t at = 0; at < stream->row_bytes; at += CACHE_LINE) {
+            // NOLINTNEXTLINE(performance-no-int-to-ptr): a guess, which is never followed
+            __builtin_prefetch((const void *)(trail.address + trail.distance + at), 0, 2);
+            fetcher->done_lines++;
+        }
+        if (++fetcher->row == stream->rows) {
+            fetcher->row = 0;
+            fetcher->stream++;
+        }
+    }
+}
+
+// `right` is one panel.
+static void add_panel(const CpuEngine *engine, const DotCall *call, Matrix right, Range columns,
+                      Fetcher *fetcher) {
+    FloatGrid left = {(float *)call->a.data, call->a.strides[ROW], call->a.strides[COLUMN]};
+    for (int64_t term = 0; term < call->k; term += SLICE_DEPTH) {
+        for (int64_t row = 0; row < call->m; row += SLICE_ROWS) {
+            ThinProduct slice = {
+                .left = {grid_at(left, row, term), left.row_stride, left.column_stride},
+                .right = matrix_at(right, term, 0),
+                .sums = {(float *)sums_at(call, row, columns.first).data, call->n, 1},
+                .rows = min64(call->m, SLICE_ROWS),
+                .columns = columns.count,
+                .depth = min64(call->k, SLICE_DEPTH),
+            };
+            fetch_share(fetcher, slice.rows * slice.columns * slice.depth);
+            engine->simd->thin_add(&slice);
+        }
+    }
+}
+
+static void multiply_floats(const CpuEngine *engine, const DotCall *call, Room room,
+                            Fetcher *fetcher) {
     for (int64_t column = 0; column < call->n; column += PANEL_COLUMNS) {
         Range columns = panel_at(call, column);
         Matrix right = {(char *)call->b.data, call->b.strides[ROW], DTYPE_F32};
@@ -79,53 +145,44 @@ static void multiply_floats(const CpuEngine *engine, const DotCall *call, Room r
             engine->simd->pack_panels(room.panel, &source);
             right = (Matrix){(char *)room.panel, PANEL_COLUMNS, DTYPE_F32};
         }
-        engine->simd->thin_add(&(ThinProduct){
-            .left = {(float *)call->a.data, call->a.strides[ROW], call->a.strides[COLUMN]},
-            .right = right,
-            .sums = {(float *)sums_at(call, 0, column).data, call->n, 1},
-            .rows = call->m,
-            .columns = columns.count,
-            .depth = call->k,
-        });
+        add_panel(engine, call, right, columns, fetcher);
     }
 }
 
-static void multiply_patches(const CpuEngine *engine, const DotCall *call, Room room,
-                             Range columns) {
+// Of the strip at `row` with the packed panel.
+static void add_strip(const CpuEngine *engine, const DotCall *call, Room room, int64_t row,
+                      Range columns) {
     int64_t chunks = chunk_count(call->k, true);
-    for (int64_t row = 0; row < call->m; row += STRIP_ROWS) {
-        cpu_engine_multiply(engine, true, room.strips + row / STRIP_ROWS * chunks, room.panel,
-                            chunks, room.patch, false);
-        engine->simd->convert(sums_at(call, row, columns.first), matrix_of_patches(room.patch),
-                              min64(call->m - row, STRIP_ROWS), columns.count, true);
+    int64_t rows = min64(call->m, STRIP_ROWS);
+    const StripChunk *strip = room.strips + row / STRIP_ROWS * chunks;
+    Matrix sums = sums_at(call, row, columns.first);
+    if (engine->isa == ISA_AMX) {
+        cpu_engine_multiply(engine, true, strip, room.panel, chunks, room.patch, false);
+        engine->simd->convert(sums, matrix_of_patches(room.patch), rows, columns.count, true);
+        return;
     }
-}
-
-static void multiply_tiles(const DotCall *call, Room room, Range columns) {
-    int64_t chunks = chunk_count(call->k, true);
     tiles_multiply(&(TiledProduct){
-        .left = {(const char *)room.strips, CACHE_LINE, chunks * (int64_t)sizeof(StripChunk),
-                 sizeof(StripChunk)},
+        .left = {(const char *)strip, CACHE_LINE, 0, sizeof(StripChunk)},
         .panel = room.panel,
         .chunks = chunks,
-        .rows = call->m,
+        .rows = rows,
         .columns = columns.count,
-        .target = sums_at(call, 0, columns.first),
+        .target = sums,
         .add = true,
     });
 }
 
-static void multiply_pairs(const CpuEngine *engine, const DotCall *call, Room room) {
+static void multiply_pairs(const CpuEngine *engine, const DotCall *call, Room room,
+                           Fetcher *fetcher) {
     PackSource left = source_of(&call->a, ROW, (Range){0, call->m}, call->k, true);
     engine->simd->pack_strips(room.strips, &left);
     for (int64_t column = 0; column < call->n; column += PANEL_COLUMNS) {
         Range columns = panel_at(call, column);
         PackSource right = source_of(&call->b, COLUMN, columns, call->k, true);
         engine->simd->pack_panels(room.panel, &right);
-        if (engine->isa == ISA_AMX) {
-            multiply_patches(engine, call, room, columns);
-        } else {
-            multiply_tiles(call, room, columns);
+        for (int64_t row = 0; row < call->m; row += STRIP_ROWS) {
+            fetch_share(fetcher, min64(call->m, STRIP_ROWS) * columns.count * call->k);
+            add_strip(engine, call, room, row, columns);
         }
     }
 }
@@ -139,6 +196,7 @@ static bool pairs_pay(const CpuEngine *engine, const DotCall *call) {
 void cpu_dot(const void *engine, const DotCall *call) {
     Room room = take_room(&(Scratch){call->room}, call->m, call->k);
     int64_t size = dtype_size(call->dtype);
+    Fetcher fetcher = fetcher_for(call);
     DotCall one = *call;
     for (int64_t batch = 0; batch < call->batch; batch++) {
         one.sums = call->sums + batch * call->m * call->n * size;
@@ -149,9 +207,9 @@ void cpu_dot(const void *engine, const DotCall *call) {
         } else if (!is_matrix(&call->a) || !is_matrix(&call->b)) {
             MULTIPLY_PLAINLY(float, &one)
         } else if (pairs_pay(engine, call)) {
-            multiply_pairs(engine, &one, room);
+            multiply_pairs(engine, &one, room, &fetcher);
         } else {
-            multiply_floats(engine, &one, room);
+            multiply_floats(engine, &one, room, &fetcher);
         }
     }
 }

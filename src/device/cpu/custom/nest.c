@@ -236,7 +236,7 @@ static void write_row(Nest *nest, const Step *step) {
     nest->piece = (Lines){&loops, nest->row.depth};
     for_row_reductions(nest, step, begin_reduction);
     lines_add(&nest->piece, "i64 i%d = 0;", nest->axis);
-    nest_follow_streams(nest);
+    nest_follow_trails(nest);
     const char *inside = nest_find_bounds(nest);
     if (inside != NULL) {
         lines_add(&nest->row, "i64 inside = %s;", inside);
@@ -301,11 +301,11 @@ static void write_dot(Nest *nest, TileValue dot) {
     const int32_t *left = tile_at(nest->kernel, instruction->operands[0])->shape.extent;
     lines_add(&nest->row,
               "host->dot(host->engine, &(DotCall){scratch + %" PRId64
-              ", %s, %s, %d, %d, %d, %d, %d, %d, scratch + %" PRId64 "});",
+              ", %s, %s, %d, %d, %d, %d, %d, %d, scratch + %" PRId64 ", %s});",
               loop_plan_view(nest->plan, dot).offset, factor(nest, instruction->operands[0]),
               factor(nest, instruction->operands[1]), left[0], left[1], left[2],
               instruction->shape.extent[TILE_LAST_AXIS], instruction->dtype, instruction->function,
-              nest->plan->slot_bytes);
+              nest->plan->slot_bytes, nest_list_streams(nest, dot));
 }
 
 static void finish_member(Nest *nest, TileValue member) {

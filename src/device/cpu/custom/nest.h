@@ -85,10 +85,6 @@ const char *nest_cell(Nest *nest, Use use, Part part);
 // The expression for a load, a store or an atomic.
 const char *nest_access(Nest *nest, Use access, Part part);
 
-// Before a row's loops, and in the first of them: see streams.c.
-void nest_follow_streams(Nest *nest);
-void nest_prefetch(Nest *nest);
-
 // Finds the bounds. Returns how much of the row is inside them, in whole pieces, or NULL if none.
 const char *nest_find_bounds(Nest *nest);
 
@@ -97,3 +93,12 @@ const char *nest_count_true(Nest *nest, Use bound);
 
 // Whether a condition is true for all of the piece, as it is made of the bounds.
 bool nest_holds(const Nest *nest, Use condition);
+
+// --- prefetch.c ---
+
+// Before a row's loops, and in the first of them.
+void nest_follow_trails(Nest *nest);
+void nest_prefetch(Nest *nest);
+
+// The last two fields of a DotCall.
+const char *nest_list_streams(Nest *nest, TileValue dot);

@@ -34,11 +34,11 @@ LoopPlan loop_plan_create(const TileKernel *kernel, int32_t lanes) {
 void loop_plan_free(LoopPlan *plan) {
     for (TileValue value = 0; value < plan->kernel->instructions.count; value++) {
         array_free(&plan->places[value].sources);
+        array_free(&plan->places[value].fetched);
     }
     for (int64_t step = 0; step < plan->steps.count; step++) {
         array_free(&plan->steps.items[step].scalars);
         array_free(&plan->steps.items[step].members);
-        array_free(&plan->steps.items[step].fetched);
     }
     array_free(&plan->steps);
     array_free(&plan->order);
@@ -89,6 +89,11 @@ TileShape loop_plan_nest_shape(const LoopPlan *plan, TileValue member) {
     const TileInstruction *instruction = tile_at(plan->kernel, member);
     bool is_reduction = instruction->code == TILE_REDUCE;
     return tile_at(plan->kernel, is_reduction ? instruction->operands[0] : member)->shape;
+}
+
+int64_t loop_plan_row_count(const LoopPlan *plan, TileValue member) {
+    TileShape shape = loop_plan_nest_shape(plan, member);
+    return tile_shape_size(shape) / shape.extent[plan->places[member].axis];
 }
 
 BlockView loop_plan_view(const LoopPlan *plan, TileValue value) {

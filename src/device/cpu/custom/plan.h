@@ -35,11 +35,12 @@ typedef struct {
     bool is_stored; // it has a slot
     int64_t offset;
     bool has_tail_read; // where its nest stops early, the rest of the slot must be filled
-    int64_t stream;     // where an access notes its address in the scratch; or NO_STREAM
+    int64_t trails;     // where an access leaves them in the scratch; or NO_TRAILS
+    Int32Array fetched; // the accesses for which a dot, or the nest of a first member, prefetches
 } Placement;
 
 enum {
-    NO_STREAM = -1
+    NO_TRAILS = -1
 };
 
 typedef enum {
@@ -52,7 +53,6 @@ typedef struct {
     StepKind kind;
     Int32Array scalars; // these come first
     Int32Array members;
-    Int32Array fetched; // other nests' accesses, whose next rows it prefetches
     TileShape shape;
     int axis;
     TileValue bound;   // the nest stops one piece after this mask ends; or 0
@@ -90,6 +90,8 @@ bool loop_plan_is_index(const LoopPlan *plan, TileValue value);
 
 // What a member's nest loops over.
 TileShape loop_plan_nest_shape(const LoopPlan *plan, TileValue member);
+
+int64_t loop_plan_row_count(const LoopPlan *plan, TileValue member);
 
 // Whether a member's result is whole only after its nest.
 static inline bool is_finished_late(TileCode code) {

@@ -112,7 +112,7 @@ static void choose_roles(LoopPlan *plan, const Need *needs) {
             .role = role_of(instruction, costs[value] > 0),
             .home = instruction->code == TILE_ASSIGN ? instruction->operands[0] : value,
             .is_stored = !is_free,
-            .stream = NO_STREAM,
+            .trails = NO_TRAILS,
         };
     }
     free(costs);

@@ -122,8 +122,8 @@ static const char *spell_cast(const Application *application) {
     const char *x = application->operands[0];
     const char *from = spell_type(application->dtype);
     if (to == DTYPE_BOOL) {
-        return arena_format(application->arena, "~equal_%s%s(%s, (%s%s){0})", from, application->v,
-                            x, from, application->v);
+        return arena_format(application->arena, "~is_equal_%s%s(%s, (%s%s){0})", from,
+                            application->v, x, from, application->v);
     }
     return arena_format(application->arena, "%s(%s%s, %s)",
                         *application->v ? "CAST_VECTOR" : "CAST", spell_type(to), application->v,
@@ -141,6 +141,10 @@ static const char *spell_pointwise(const Application *application) {
     case OP_SQRT:
     case OP_TANH:
         return call_real(application, op_info(op)->name);
+    case OP_EQUAL:
+        return call(application, "is_equal");
+    case OP_LESS:
+        return call(application, "is_less");
     case OP_EXP:
         return call_renamed(application, "natural_exp", "exp");
     case OP_SIN:
@@ -185,8 +189,9 @@ static const char *spell_function(const Application *application, const TileKern
     case FUNCTION_SHIFT_LEFT:
     case FUNCTION_SHIFT_RIGHT:
     case FUNCTION_SHIFT_RIGHT_UNSIGNED:
-    case FUNCTION_LESS_OR_EQUAL:
         return call(application, name);
+    case FUNCTION_LESS_OR_EQUAL:
+        return call(application, "is_less_or_equal");
     case FUNCTION_QUOTIENT:
     case FUNCTION_REMAINDER:
     case FUNCTION_QUOTIENT_UNSIGNED:

@@ -1,9 +1,10 @@
-// A kernel that makes several passes over a row reaches memory in only some of them, and the
-// processor fetches nothing during the others. So each long access notes how far it moved since its
-// last turn, and the nest after it fetches the row that would come next.
+// A kernel reaches memory in only some of its nests, and the processor fetches nothing during the
+// others. So an access leaves a trail for each of its rows, from which a later dot or nest foresees
+// the next ones and prefetches them.
 #include <string.h>
 
 #include "base/memory.h"
+#include "device/cpu/custom/host_calls.h"
 #include "device/cpu/custom/plan.h"
 #include "device/cpu/layout.h"
 
@@ -25,50 +26,79 @@ static bool *find_moving(const TileKernel *kernel) {
     return is_moving;
 }
 
-static bool is_long_row(const LoopPlan *plan, TileValue value) {
+static bool is_stream(const LoopPlan *plan, TileValue value) {
     const TileInstruction *access = tile_at(plan->kernel, value);
     if (access->code != TILE_LOAD_AT && access->code != TILE_STORE_AT) {
         return false;
     }
-    int64_t count = tile_shape_size(access->shape);
+    int axis = plan->places[value].axis;
     int64_t size = dtype_size((DType)access->integer);
-    Run run = plan->facts[access->operands[0]].along[plan->places[value].axis];
-    return count * size >= FEWEST_BYTES &&
-           count == access->shape.extent[plan->places[value].axis] &&
-           run_length_with(run, size) >= count && loop_plan_is_index(plan, access->operands[0]);
+    Run run = plan->facts[access->operands[0]].along[axis];
+    // Rows of a tile that wraps around an edge are in pieces, which are mostly neighbours too.
+    bool is_tile = tile_shape_size(access->shape) > access->shape.extent[axis];
+    return tile_shape_size(access->shape) * size >= FEWEST_BYTES &&
+           access->shape.extent[axis] * size >= CACHE_LINE / 2 &&
+           run_length_with(run, size) >= (is_tile ? plan->lanes : access->shape.extent[axis]) &&
+           loop_plan_is_index(plan, access->operands[0]);
 }
 
 static int32_t region_of(const LoopPlan *plan, const Step *nest) {
     return tile_at(plan->kernel, nest->members.items[0])->region;
 }
 
-// The next other nest of the same shape, round and round; or NULL.
-static Step *next_nest(LoopPlan *plan, int32_t own, bool in_same_region) {
-    const Step *nest = &plan->steps.items[own];
-    for (int64_t ahead = 1; ahead < plan->steps.count; ahead++) {
-        Step *other = &plan->steps.items[(own + ahead) % plan->steps.count];
-        if (other->kind == STEP_NEST &&
-            memcmp(&other->shape, &nest->shape, sizeof nest->shape) == 0 &&
-            (!in_same_region || region_of(plan, other) == region_of(plan, nest))) {
-            return other;
+static TileValue first_dot(const LoopPlan *plan, const Step *nest) {
+    for (int64_t index = 0; index < nest->members.count; index++) {
+        if (tile_at(plan->kernel, nest->members.items[index])->code == TILE_DOT) {
+            return nest->members.items[index];
         }
     }
-    return NULL;
+    return 0;
+}
+
+// From the best to the worst.
+typedef enum {
+    FETCHER_DOT,       // in the same body
+    FETCHER_NEIGHBOUR, // another nest of the same shape, in the same body
+    FETCHER_STRANGER,  // one in another body
+    FETCHER_KINDS,
+} FetcherKind;
+
+// The next one after an access, round and round. A nest is named by its first member.
+static TileValue find_fetcher(const LoopPlan *plan, TileValue access, FetcherKind kind) {
+    int32_t own = plan->places[access].step;
+    const Step *nest = &plan->steps.items[own];
+    for (int64_t ahead = kind != FETCHER_DOT; ahead < plan->steps.count; ahead++) {
+        const Step *other = &plan->steps.items[(own + ahead) % plan->steps.count];
+        if (other->kind != STEP_NEST ||
+            (kind != FETCHER_STRANGER && region_of(plan, other) != region_of(plan, nest))) {
+            continue;
+        }
+        bool is_alike = other->axis == nest->axis &&
+                        memcmp(&other->shape, &nest->shape, sizeof nest->shape) == 0;
+        TileValue dot = first_dot(plan, other);
+        if (kind == FETCHER_DOT ? dot != 0 : is_alike && dot == 0) {
+            return dot != 0 ? dot : other->members.items[0];
+        }
+    }
+    return 0;
 }
 
 void loop_plan_find_streams(LoopPlan *plan) {
     bool *is_moving = find_moving(plan->kernel);
     for (TileValue value = 1; value < plan->kernel->instructions.count; value++) {
-        Placement *place = &plan->places[value];
-        if (!is_long_row(plan, value) || !is_moving[tile_at(plan->kernel, value)->operands[0]]) {
+        const TileInstruction *access = tile_at(plan->kernel, value);
+        if (!is_stream(plan, value) || !is_moving[access->operands[0]]) {
             continue;
         }
-        Step *fetcher = next_nest(plan, place->step, true);
-        fetcher = fetcher != NULL ? fetcher : next_nest(plan, place->step, false);
-        if (fetcher != NULL) {
-            array_push(&fetcher->fetched, value);
-            place->stream = plan->slot_bytes;
-            plan->slot_bytes += CACHE_LINE;
+        TileValue fetcher = 0;
+        for (FetcherKind kind = 0; fetcher == 0 && kind < FETCHER_KINDS; kind++) {
+            fetcher = find_fetcher(plan, value, kind);
+        }
+        if (fetcher != 0) {
+            array_push(&plan->places[fetcher].fetched, value);
+            plan->places[value].trails = plan->slot_bytes;
+            plan->slot_bytes +=
+                round_up(loop_plan_row_count(plan, value) * (int64_t)sizeof(Trail), CACHE_LINE);
         }
     }
     free(is_moving);

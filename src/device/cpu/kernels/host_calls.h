@@ -6,6 +6,20 @@ typedef struct {
     long long strides[3]; // in elements
 } DotFactor;
 
+// A row that an access reached last, and how far that was from the one before. At first it holds
+// anything, which does no harm to a prefetch.
+typedef struct __attribute__((may_alias)) {
+    unsigned long long address;
+    unsigned long long distance;
+} Trail;
+
+// The rows that an access is expected to reach next.
+typedef struct {
+    const Trail *trails;
+    long long rows;
+    long long row_bytes;
+} Stream;
+
 // sums [batch, m, n] += a [batch, m, k] × b [batch, k, n]. The sums are dense.
 typedef struct {
     char *sums;
@@ -15,9 +29,11 @@ typedef struct {
     long long m;
     long long k;
     long long n;
-    int dtype;     // a DType
-    int precision; // a TilePrecision
-    char *room;    // cpu_dot_room() bytes
+    int dtype;             // a DType
+    int precision;         // a TilePrecision
+    char *room;            // cpu_dot_room() bytes
+    const Stream *streams; // to prefetch meanwhile
+    int stream_count;
 } DotCall;
 
 // Each pointer is to `count` lanes. Those of `values` become what was in memory.

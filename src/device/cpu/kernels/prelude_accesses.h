@@ -112,19 +112,18 @@ OUT_OF_LINE void copy_lanes(char *target, const char *source, u32 bits, int size
 
 // --- The user's memory ---
 
-// A stream is an access's last address, and how far that was from the one before. At first it holds
-// anything, which does no harm to a prefetch.
-INLINE void follow(i64_cell *stream, i64 address) {
-    stream[1] = subtract_i64(address, stream[0]);
-    stream[0] = address;
+#define TRAILS(offset) ((Trail *)(scratch + offset))
+
+INLINE void follow(Trail *trail, u64 address) {
+    *trail = (Trail){address, address - trail->address};
 }
 
-INLINE i64 foresee(const i64_cell *stream) {
-    return add_i64(stream[0], stream[1]);
+INLINE u64 foresee(const Trail *trail) {
+    return trail->address + trail->distance;
 }
 
-INLINE void prefetch(i64 row, i64 offset) {
-    __builtin_prefetch((const void *)add_i64(row, offset), 0, 2);
+INLINE void prefetch(u64 address) {
+    __builtin_prefetch((const void *)address, 0, 2);
 }
 
 INLINE i64 indexed(i64 base, i64 scale, i32 index) {

@@ -63,11 +63,44 @@ INLINE i64 count_below(i64 first, i64 bound, int or_equal, i64 extent) {
         return SHUFFLE(x, ramp_##bits##v(0) ^ half);                                               \
     }
 
+#if LANES == 16
+#define EVEN_NUMBERS 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30
+#elif LANES == 8
+#define EVEN_NUMBERS 0, 2, 4, 6, 8, 10, 12, 14
+#else
+#define EVEN_NUMBERS 0, 2, 4, 6
+#endif
+
 #ifdef __clang__
 #define SHUFFLE __builtin_shufflevector
+#define EVEN_LANES(a, b) SHUFFLE(a, b, EVEN_NUMBERS)
 #else
 #define SHUFFLE __builtin_shuffle
+#define EVEN_LANES(a, b) SHUFFLE(a, b, (i32v){EVEN_NUMBERS})
 #endif
+
+// GCC compares vectors that take two registers lane by lane, unless it is given their halves.
+#define DEFINE_WIDE_COMPARISON(name, sign, type)                                                   \
+    INLINE flag name##_##type(type a, type b) {                                                    \
+        return a sign b ? YES : NO;                                                                \
+    }                                                                                              \
+    INLINE flagv name##_##type##v(type##v a, type##v b) {                                          \
+        union {                                                                                    \
+            type##v whole;                                                                         \
+            type __attribute__((vector_size(sizeof(i32v)))) halves[2];                             \
+        } left = {a}, right = {b};                                                                 \
+        return EVEN_LANES((i32v)(left.halves[0] sign right.halves[0]),                             \
+                          (i32v)(left.halves[1] sign right.halves[1]));                            \
+    }
+
+#define DEFINE_COMPARISONS(DEFINE, type)                                                           \
+    DEFINE(is_less, <, type)                                                                       \
+    DEFINE(is_equal, ==, type)                                                                     \
+    DEFINE(is_less_or_equal, <=, type)
+
+DEFINE_COMPARISONS(DEFINE_COMPARISON, f32)
+DEFINE_COMPARISONS(DEFINE_COMPARISON, i32)
+DEFINE_COMPARISONS(DEFINE_WIDE_COMPARISON, i64)
 
 // --- Bools ---
 
@@ -77,9 +110,9 @@ INLINE i64 count_below(i64 first, i64 bound, int or_equal, i64 extent) {
     DEFINE_BINARY(multiply, type, (a & b))                                                         \
     DEFINE_BINARY(larger, type, a | b)                                                             \
     DEFINE_BINARY(smaller, type, (a & b))                                                          \
-    DEFINE_BINARY(equal, type, ~(a ^ b))                                                           \
-    DEFINE_BINARY(less, type, (~a & b))                                                            \
-    DEFINE_BINARY(less_or_equal, type, ~a | b)
+    DEFINE_BINARY(is_equal, type, ~(a ^ b))                                                        \
+    DEFINE_BINARY(is_less, type, (~a & b))                                                         \
+    DEFINE_BINARY(is_less_or_equal, type, ~a | b)
 
 DEFINE_FLAG(flag)
 DEFINE_FLAG(flagv)
@@ -90,18 +123,17 @@ DEFINE_FLAG(flagv)
     DEFINE_BINARY(add, type, (type)((bare)a + (bare)b))                                            \
     DEFINE_BINARY(subtract, type, (type)((bare)a - (bare)b))                                       \
     DEFINE_BINARY(multiply, type, (type)((bare)a * (bare)b))                                       \
-    DEFINE_BINARY(larger, type, maximum_##type(a, b))                                              \
-    DEFINE_BINARY(smaller, type, minimum_##type(a, b))                                             \
+    DEFINE_BINARY(larger, type, select_##type(is_less_##type(a, b), b, a))                         \
+    DEFINE_BINARY(smaller, type, select_##type(is_less_##type(b, a), b, a))                        \
     DEFINE_BINARY(shift_left, type, (type)((bare)a << (bare)(b & (bits - 1))))                     \
     DEFINE_BINARY(shift_right, type, a >> (b & (bits - 1)))                                        \
     DEFINE_BINARY(shift_right_unsigned, type, (type)((bare)a >> (bare)(b & (bits - 1))))           \
     DEFINE_UNARY(negate, type, (type)(-(bare)a))                                                   \
-    DEFINE_UNARY(abs, type, maximum_##type(a, negate_##type(a)))
+    DEFINE_UNARY(abs, type, larger_##type(a, negate_##type(a)))
 
 #define DEFINE_INTEGER(type, bare, bits)                                                           \
     DEFINE_WRAPPING(type, bare, bits)                                                              \
     DEFINE_WRAPPING(type##v, bare##v, bits)                                                        \
-    DEFINE_COMPARISON(less_or_equal, <=, type)                                                     \
     DEFINE_SWAP(type, type)                                                                        \
     DEFINE_BINARY(quotient, type, b == 0 || b == -1 ? multiply_##type(a, b) : a / b)               \
     DEFINE_BINARY(remainder, type, b == 0 || b == -1 ? 0 : a % b)                                  \
@@ -149,13 +181,13 @@ INLINE i32v multiply_high_unsigned_i32v(i32v a, i32v b) {
 
 // Of a NaN and a number, the number.
 #define DEFINE_REAL_EXTREMA(type)                                                                  \
-    DEFINE_BINARY(larger, type, select_##type(less_##type(a, b) | ~equal_##type(a, a), b, a))      \
-    DEFINE_BINARY(smaller, type, select_##type(less_##type(b, a) | ~equal_##type(a, a), b, a))
+    DEFINE_BINARY(larger, type,                                                                    \
+                  select_##type(is_less_##type(a, b) | ~is_equal_##type(a, a), b, a))              \
+    DEFINE_BINARY(smaller, type, select_##type(is_less_##type(b, a) | ~is_equal_##type(a, a), b, a))
 
 DEFINE_REAL(f32)
 DEFINE_REAL(f32v)
 DEFINE_REAL_EXTREMA(f32)
-DEFINE_COMPARISON(less_or_equal, <=, f32)
 DEFINE_SWAP(f32, i32)
 
 #if defined(__AVX512DQ__) && LANES == 16
@@ -240,12 +272,12 @@ DEFINE_FORMAT(f16, CAST_VECTOR(i32v, to_f16(x)), from_f16(CAST_VECTOR(f16v, x)),
     DEFINE_BY_VECTOR(round_to_##format, f32, decode_##format##v(encode_##format##v(x)))
 
 #define DEFINE_F64                                                                                 \
-    DEFINE_NUMBER(f64, i64v)                                                                       \
+    DEFINE_SELECT(f64, i64v)                                                                       \
+    DEFINE_COMPARISONS(DEFINE_WIDE_COMPARISON, f64)                                                \
     DEFINE_REAL(f64)                                                                               \
     DEFINE_REAL(f64v)                                                                              \
     DEFINE_REAL_EXTREMA(f64)                                                                       \
     DEFINE_REAL_EXTREMA(f64v)                                                                      \
-    DEFINE_COMPARISON(less_or_equal, <=, f64)                                                      \
     DEFINE_SWAP(f64, i64)                                                                          \
     DEFINE_MEMORY(f64, f64, x, x)                                                                  \
     DEFINE_UNARY(negate, f64, -a)                                                                  \

@@ -68,6 +68,12 @@ SIMD_INLINE void pack_square(PackForm form, uint32_t *target, const char *source
     }
 }
 
+SIMD_INLINE void clear_square(PackForm form, uint32_t *target) {
+    for (int row = 0; row < LANES; row++) {
+        memset(target + row * (form.into_panels ? PANEL_COLUMNS : CHUNK_WORDS), 0, sizeof(Words));
+    }
+}
+
 SIMD_INLINE uint32_t *square_target(PackForm form, void *packed, uint64_t chunks, uint64_t line,
                                     uint64_t word) {
     if (form.into_panels) {
@@ -107,6 +113,13 @@ SIMD_INLINE void pack_as(PackForm form, void *packed, const PackSource *source) 
     int64_t width = across ? LANES : LANES * word_depth;
     for (int64_t row = 0; row < (across ? padded_depth : padded_lines); row += height) {
         for (int64_t column = 0; column < (across ? padded_lines : padded_depth); column += width) {
+            int64_t line = across ? column : row;
+            int64_t word = (across ? row : column) / word_depth;
+            uint32_t *target = square_target(form, packed, stride, line, word);
+            if (row >= rows || column >= columns) {
+                clear_square(form, target);
+                continue;
+            }
             StagedSquare staged;
             const char *square = (const char *)&staged;
             int64_t row_bytes = sizeof staged.rows[0];
@@ -116,9 +129,7 @@ SIMD_INLINE void pack_as(PackForm form, void *packed, const PackSource *source) 
             } else {
                 stage_square(&staged, matrix, rows, columns, row, column);
             }
-            int64_t line = across ? column : row;
-            int64_t word = (across ? row : column) / word_depth;
-            pack_square(form, square_target(form, packed, stride, line, word), square, row_bytes);
+            pack_square(form, target, square, row_bytes);
         }
     }
 }
