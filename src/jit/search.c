@@ -120,7 +120,7 @@ static bool has_dot(const JitVariant *variant) {
     return found;
 }
 
-static bool sweep_options(Searcher *searcher, bool has_stages, Error *error) {
+static bool sweep_options(Searcher *searcher, Error *error) {
     static const int32_t WARPS[] = {1, 2, 4, 8, 16};
     static const int32_t STAGES[] = {2, 3, 4};
     JitCall call;
@@ -128,7 +128,7 @@ static bool sweep_options(Searcher *searcher, bool has_stages, Error *error) {
         return false;
     }
     bool varies_warps = searcher->given.warps == 0;
-    bool varies_stages = searcher->given.stages == 0 && has_stages;
+    bool varies_stages = searcher->given.stages == 0 && searcher->has_dot;
     JitCall calls[COUNT_OF(WARPS) * COUNT_OF(STAGES)];
     int32_t count = 0;
     for (int64_t warps = 0; warps < (varies_warps ? COUNT_OF(WARPS) : 1); warps++) {
@@ -185,8 +185,9 @@ static bool run_search(JitKernel *kernel, Searcher *searcher, const JitCall *cal
                        const JitVariant *first, Error *error) {
     if (prober_open(&searcher->prober, kernel, call, error)) {
         searcher->longest = longest_tensor(&searcher->prober);
+        searcher->has_dot = has_dot(first);
         if (sweep_sizes(searcher, error) && first->device->kind == DEVICE_CUDA) {
-            sweep_options(searcher, has_dot(first), error);
+            sweep_options(searcher, error);
         }
     }
     return prober_close(&searcher->prober, error);

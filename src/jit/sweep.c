@@ -11,6 +11,7 @@ enum {
     TOP_OF_ONE_SIZE = 4096,
     TOP_OF_SEVERAL = 256,
     TIMED_OF_ONE_SIZE = 6,
+    LEAST_OF_A_DOT = 16,
     LARGE_BLOCK = 1 << 15, // beyond it, blocks are slow to compile and tried only at need
     ELEMENTS_FOR_A_WARP = 2048,
     MOST_WARPS = 16,
@@ -25,6 +26,7 @@ typedef struct {
     JitCall calls[MOST_RUNGS];
     JitVariant *probes[MOST_RUNGS];
     Error failures[MOST_RUNGS]; // to compile, or to stay in bounds
+    bool has_run[MOST_RUNGS];
     Footprint footprints[MOST_RUNGS];
 } Ladder;
 
@@ -77,11 +79,34 @@ static bool add_rung(Ladder *ladder, Error *error) {
     return true;
 }
 
-static bool run_rungs(Ladder *ladder, int32_t first, Error *error) {
-    jit_variants_build(&ladder->probes[first], ladder->count - first, &ladder->failures[first]);
-    for (int32_t rung = first; rung < ladder->count; rung++) {
-        if (!error_failed(&ladder->failures[rung]) &&
-            !prober_run(&ladder->searcher->prober, ladder->probes[rung], &ladder->calls[rung],
+// Those that are worth compiling before any other. Size 1, which divides every length, shows what
+// the others may leave out.
+static bool is_likely(const Ladder *ladder, int32_t rung) {
+    const Searcher *searcher = ladder->searcher;
+    int64_t size = (int64_t)1 << rung;
+    int64_t present = searcher->choice.sizes[ladder->axis];
+    if (searcher->was_sound[ladder->axis]) {
+        return size >= present / 2 && size <= 2 * present;
+    }
+    if (searcher->search->count == 1) {
+        return rung == 0 || rung >= ladder->count - TIMED_OF_ONE_SIZE;
+    }
+    return rung == 0 || !searcher->has_dot || size >= LEAST_OF_A_DOT;
+}
+
+// Runs those that have not run yet.
+static bool run_rungs(Ladder *ladder, bool only_likely, Error *error) {
+    JitVariant *waiting[MOST_RUNGS] = {0};
+    for (int32_t rung = 0; rung < ladder->count; rung++) {
+        if (!ladder->has_run[rung] && (!only_likely || is_likely(ladder, rung))) {
+            waiting[rung] = ladder->probes[rung];
+            ladder->has_run[rung] = true;
+        }
+    }
+    jit_variants_build(waiting, ladder->count, ladder->failures);
+    for (int32_t rung = 0; rung < ladder->count; rung++) {
+        if (waiting[rung] != NULL && !error_failed(&ladder->failures[rung]) &&
+            !prober_run(&ladder->searcher->prober, waiting[rung], &ladder->calls[rung],
                         &ladder->footprints[rung], &ladder->failures[rung], error)) {
             return false;
         }
@@ -91,14 +116,19 @@ static bool run_rungs(Ladder *ladder, int32_t first, Error *error) {
 
 static bool wants_next_rung(const Ladder *ladder) {
     const Searcher *searcher = ladder->searcher;
-    int64_t size = (int64_t)1 << ladder->count;
+    int32_t count = ladder->count;
+    int64_t size = (int64_t)1 << count;
+    int64_t present = searcher->choice.sizes[ladder->axis];
     int64_t top = searcher->search->count == 1 ? TOP_OF_ONE_SIZE : TOP_OF_SEVERAL;
-    if (ladder->count == MOST_RUNGS || size <= searcher->choice.sizes[ladder->axis]) {
-        return ladder->count < MOST_RUNGS;
+    if (count < 2 || count == MOST_RUNGS || size > max64(top, 2 * present)) {
+        return count < 2;
     }
-    const JitVariant *last = ladder->probes[ladder->count - 1];
-    return size <= min64(top, 2 * power_of_two_above(searcher->longest)) &&
-           (last == NULL || largest_block(last) < LARGE_BLOCK);
+    const JitVariant *last = ladder->probes[count - 1];
+    if (last == NULL || ladder->probes[count - 2] == NULL) {
+        return true;
+    }
+    return size <= 2 * power_of_two_above(searcher->longest) &&
+           (size <= present || largest_block(last) < LARGE_BLOCK);
 }
 
 // Those that touch the most memory, from the smallest up. Returns how many.
@@ -117,18 +147,19 @@ static int32_t list_sound(const Ladder *ladder, int32_t *rungs) {
 }
 
 // Goes on upward for as long as each size touches more than the last, as one below a row's does.
+// The unlikely rungs run only if there are still too few.
 static bool climb(Ladder *ladder, Error *error) {
     bool ok = true;
     while (ok && wants_next_rung(ladder)) {
         ok = add_rung(ladder, error);
     }
-    ok = ok && run_rungs(ladder, 0, error);
+    ok = ok && run_rungs(ladder, true, error);
     int32_t rungs[MOST_RUNGS];
     while (ok && ladder->count < MOST_RUNGS && list_sound(ladder, rungs) == 1 &&
            rungs[0] == ladder->count - 1) {
-        ok = add_rung(ladder, error) && run_rungs(ladder, ladder->count - 1, error);
+        ok = add_rung(ladder, error) && run_rungs(ladder, true, error);
     }
-    return ok;
+    return ok && (list_sound(ladder, rungs) >= 2 || run_rungs(ladder, false, error));
 }
 
 static const char *name_of(const Ladder *ladder) {
@@ -202,8 +233,9 @@ static bool choose(Ladder *ladder, Error *doubt, Error *error) {
         explain_lack(ladder, sound, count, doubt);
         return true;
     }
-    int32_t timed =
-        ladder->searcher->search->count == 1 ? (int32_t)min64(count, TIMED_OF_ONE_SIZE) : count;
+    bool is_alone = ladder->searcher->search->count == 1;
+    bool skips_one = count > 2 && sound[0] == 0 && sound[1] > 1; // it ran only to be compared with
+    int32_t timed = (int32_t)min64(count - skips_one, is_alone ? TIMED_OF_ONE_SIZE : MOST_RUNGS);
     const int32_t *rungs = &sound[count - timed];
     return compare_results(ladder, rungs, timed, doubt, error) &&
            (error_failed(doubt) || take_fastest(ladder, rungs, timed, error));
@@ -214,6 +246,7 @@ bool searcher_sweep(Searcher *searcher, int32_t axis, Error *doubt, Error *error
     ladder->searcher = searcher;
     ladder->axis = axis;
     bool ok = climb(ladder, error) && choose(ladder, doubt, error);
+    searcher->was_sound[axis] = !error_failed(doubt);
     free(ladder);
     return ok;
 }

@@ -11,8 +11,10 @@ typedef struct {
     Prober prober;
     CustomOptions given; // by the launch; 0 where it is to be found
     int64_t longest;     // the elements of the largest tensor
-    JitChoice choice;    // so far
-    Arena arena;         // of the proposals
+    bool has_dot;
+    bool was_sound[JIT_MOST_SIZES]; // at its last turn; then only its neighbours are tried
+    JitChoice choice;               // so far
+    Arena arena;                    // of the proposals
 } Searcher;
 
 // The call for a choice, on the prober's copies.

@@ -6,8 +6,11 @@
 
 enum {
     FLUSH_BYTES = 256 << 20,
+    FEWEST_LAUNCHES = 5,
     MOST_LAUNCHES = 200,
 };
+
+#define SLOW_SECONDS 0.5
 
 bool jit_timer_open(JitTimer *timer, Error *error) {
     Device *device = jit_kernel_device(timer->kernel);
@@ -124,6 +127,12 @@ static double median_time(Device *device, int64_t launches) {
     return times[(launches - 1) / 2];
 }
 
+// On a busy machine any one launch may be held up, so only slow ones go alone.
+static int64_t count_launches(double seconds_each, double budget) {
+    double fewest = fmin(1 + SLOW_SECONDS / seconds_each, FEWEST_LAUNCHES);
+    return (int64_t)fmin(fmax(budget / seconds_each, fewest), MOST_LAUNCHES);
+}
+
 bool jit_timer_measure(JitTimer *timer, const JitCall *call, int32_t candidate, double budget,
                        double *seconds, Error *error) {
     Device *device = jit_kernel_device(timer->kernel);
@@ -139,7 +148,7 @@ bool jit_timer_measure(JitTimer *timer, const JitCall *call, int32_t candidate, 
     // The second launch, which is warm, says how many more fit.
     double start = clock_seconds();
     bool ok = launch_once(timer, &timed, candidate, 0, error) && device->ops->wait(device, error);
-    int64_t launches = (int64_t)fmin(1 + budget / (clock_seconds() - start), MOST_LAUNCHES);
+    int64_t launches = count_launches(clock_seconds() - start, budget);
     for (int64_t turn = 1; ok && turn < launches; turn++) {
         ok = launch_once(timer, &timed, candidate, turn, error);
     }
