@@ -302,21 +302,28 @@ def test_the_module_runs_a_script_as_it_is_and_a_variable_turns_checking_on(tmp_
     assert "plain.py:10:" in printed and "element 7 of x_ptr" in printed
 
 
-@pytest.mark.parametrize("has_triton", [True, False])
-def test_pytorchs_compiler_keeps_its_own_triton_or_none(tmp_path, has_triton):
+def test_pytorch_keeps_the_real_triton(tmp_path):
+    end = """
+    import sys
+    from torch.utils._triton import has_triton_package
+
+    assert has_triton_package() and sys.modules["triton"].__name__ == "triton"
+    import triton.language
+    assert triton.language.__name__ == "ingot.triton.language"
+    """
+    run_script(tmp_path / "beside.py", PROGRAM + end, "-m", "ingot.triton")
+
+
+def test_pytorchs_compiler_sees_no_triton_where_there_is_none(tmp_path):
     start = """
     import ingot.triton
     ingot.triton.install()
     """
-    end = f"""
+    end = """
     import torch
-    import torch._inductor.runtime.triton_heuristics
     from torch._inductor.utils import get_triton_attrs_descriptor_version
-    from torch.utils._triton import has_triton_package
 
-    assert triton is ingot.triton
-    assert has_triton_package() == {has_triton}
-    assert ("NO_TRITON" in get_triton_attrs_descriptor_version().name) != {has_triton}
+    assert "NO_TRITON" in get_triton_attrs_descriptor_version().name
 
     @torch.compile(backend="eager")
     def around(x):
@@ -326,8 +333,7 @@ def test_pytorchs_compiler_keeps_its_own_triton_or_none(tmp_path, has_triton):
 
     assert torch.allclose(around(torch.zeros(8)), 2 * torch.ones(8).tanh())
     """
-    hiding = "" if has_triton else WITHOUT_TRITON
-    run_script(tmp_path / "compiled.py", hiding + start + PROGRAM + end)
+    run_script(tmp_path / "compiled.py", WITHOUT_TRITON + start + PROGRAM + end)
 
 
 def test_the_small_helpers_agree_with_tritons():
@@ -351,3 +357,9 @@ def test_do_bench_gives_milliseconds(device):
 
     low, middle, high = triton.testing.do_bench(launch, 1, 5, quantiles=[0.2, 0.5, 0.8])
     assert 0 < low <= middle <= high and len(calls) > 7
+
+
+def test_a_report_is_a_table(capsys):
+    table = triton.testing.Benchmark(["m", "n"], [2, (3, 40)], "k", [1, 2], ["a", "b"], "sums", {})
+    triton.testing.perf_report(table)(lambda m, n, k: (m + n + k, 0, 0)).run(print_data=True)
+    assert capsys.readouterr().out == "sums:\nm   n   a   b\n2   2   5   6\n3  40  44  45\n"

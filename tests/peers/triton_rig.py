@@ -26,7 +26,9 @@ def run_script(path, source, *before, **environment):
     """Runs it in a Python of its own, with these words before its path. Gives what it prints."""
     path.write_text(textwrap.dedent(source))
     folders = [str(ROOT / "python"), *filter(None, [os.environ.get("PYTHONPATH")])]
-    inherited = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    # See conftest.py for both.
+    dropped = ("TRITON_INTERPRET", "PYTHONDONTWRITEBYTECODE")
+    inherited = {name: value for name, value in os.environ.items() if name not in dropped}
     result = subprocess.run(
         [sys.executable, *before, path],
         env=inherited | environment | {"PYTHONPATH": os.pathsep.join(folders)},

@@ -24,7 +24,7 @@ Grid = Sequence[int] | Callable[[dict[str, Any]], Sequence[int]]
 # Triton's options that change nothing that a program can rely on.
 _IGNORED_OPTIONS = frozenset(
     ("num_ctas", "maxnreg", "enable_fp_fusion", "launch_pdl", "sanitize_overflow")
-    + ("waves_per_eu", "matrix_instr_nonkdim", "kpack", "grf_mode")
+    + ("waves_per_eu", "matrix_instr_nonkdim", "kpack", "grf_mode", "multibuffer")
 )
 _OPTIONS = _IGNORED_OPTIONS | {"num_warps", "num_stages", "debug"}
 _TARGETS = {"cpu": _native.CPU, "h100": _native.PAPER}

@@ -86,6 +86,9 @@ class constexpr:
     def __index__(self) -> int:
         return operator.index(self.value)
 
+    def __int__(self) -> int:
+        return int(self.value)
+
     def __float__(self) -> float:
         return float(self.value)
 

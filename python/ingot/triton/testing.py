@@ -1,5 +1,7 @@
 """Stands in for `triton.testing`."""
 
+import dataclasses
+import functools
 import statistics
 import sys
 import time
@@ -81,3 +83,57 @@ def do_bench(
         return _SUMMARIES[return_mode](times)
     results = [_quantile(sorted(times), share) for share in quantiles]
     return results[0] if len(results) == 1 else results
+
+
+@dataclasses.dataclass
+class Benchmark:
+    """A table: a row for each of `x_vals`, and a column for each value of the argument `line_arg`.
+
+    Nothing is drawn, so the fields after `args` are not used.
+    """
+
+    x_names: Sequence[str]
+    x_vals: Sequence[Any]
+    line_arg: str
+    line_vals: Sequence[Any]
+    line_names: Sequence[str]
+    plot_name: str
+    args: dict[str, Any]
+    xlabel: str = ""
+    ylabel: str = ""
+    x_log: bool = False
+    y_log: bool = False
+    styles: Any = None
+
+
+class Report:
+    def __init__(self, fn: Callable[..., Any], benchmarks: Benchmark | Sequence[Benchmark]):
+        self.fn = fn
+        self.benchmarks = [benchmarks] if isinstance(benchmarks, Benchmark) else benchmarks
+
+    def _row(self, table: Benchmark, x: Any, keywords: dict[str, Any]) -> list[str]:
+        values = x if isinstance(x, tuple | list) else [x] * len(table.x_names)
+        given = dict(zip(table.x_names, values, strict=True)) | table.args | keywords
+        results = [self.fn(**given, **{table.line_arg: line}) for line in table.line_vals]
+        middles = [result[0] if isinstance(result, tuple | list) else result for result in results]
+        return [*map(str, values), *(f"{middle:.6g}" for middle in middles)]
+
+    def run(
+        self,
+        show_plots: bool = False,
+        print_data: bool = False,
+        save_path: str = "",
+        **keywords: Any,
+    ) -> None:
+        """Prints each table, whatever the first three say."""
+        for table in self.benchmarks:
+            rows = [[*table.x_names, *table.line_names]]
+            rows += [self._row(table, x, keywords) for x in table.x_vals]
+            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+            print(f"{table.plot_name}:")
+            for row in rows:
+                print("  ".join(map(str.rjust, row, widths)))
+
+
+def perf_report(benchmarks: Benchmark | Sequence[Benchmark]) -> Callable[..., Report]:
+    return functools.partial(Report, benchmarks=benchmarks)
