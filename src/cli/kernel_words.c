@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/spelling.h"
 #include "triton/syntax/parse.h"
+#include "triton/type.h"
 
 enum {
     MOST_WORDS = 300
@@ -17,6 +18,11 @@ KernelWord *kernel_words_find(const KernelWords *words, const char *name) {
         }
     }
     return NULL;
+}
+
+// As "fp32" or as "float32".
+static bool find_type(const char *name, TritonType *type) {
+    return triton_type_find(name, type) || triton_type_find_member(name, type);
 }
 
 // --- Parsing ---
@@ -49,7 +55,7 @@ static bool parse_tensor(KernelWords *words, KernelWord *word, Error *error) {
 bool kernel_words_add(KernelWords *words, const char *name, const char *text, Error *error) {
     KernelWord word = {arena_string(&words->arena, name), text};
     const char *type = arena_copy(&words->arena, text, (int64_t)strcspn(text, "["));
-    word.is_tensor = strchr(text, '[') != NULL && triton_type_find(type, &word.tensor.type);
+    word.is_tensor = strchr(text, '[') != NULL && find_type(type, &word.tensor.type);
     if (word.is_tensor) {
         parse_tensor(words, &word, error);
     } else {
@@ -94,7 +100,7 @@ static bool find_short_name(const char *name, TritonValue *value) {
         }
     }
     *value = (TritonValue){TRITON_TYPE};
-    return triton_type_find(name, &value->type);
+    return find_type(name, &value->type);
 }
 
 static bool evaluate_word(KernelWords *words, KernelWord *word, Error *error);

@@ -58,13 +58,23 @@ def test_a_kernel_is_run_and_timed(ingot, device):
     assert "out has mean 1501.5, from 2 to 3001" in ingot("kernel", ADD, **keys).stdout
 
 
+def test_tensors_are_drawn_from_the_seed(ingot, device):
+    def written(**keys):
+        keys = dict(VECTORS, y="fp32[count]:0", BLOCK_SIZE=1024, grid=GRID, device=device) | keys
+        return ingot.json("kernel", ADD, **keys)[0]["written"]["out"]
+
+    uniform = written(x="fp32[count]:below(4)")
+    assert 0 <= uniform["min"] < 0.1 < 3.9 < uniform["max"] < 4
+    normal = written(x="fp32[count]")
+    assert normal["min"] < -3 < 3 < normal["max"]
+    assert normal == written(x="fp32[count]:normal") != written(x="fp32[count]", seed=1)
+
+
 def test_a_block_size_that_is_left_out_is_searched_for(ingot, device):
-    keys = dict(count=100, x="fp32[count]:below(4)", y="u8[count]:200", out="fp32[count]")
-    [result] = ingot.json("kernel", ADD, **keys, grid=GRID, device=device)
-    assert result["grid"][0] == -(-100 // result["settings"]["BLOCK_SIZE"])
-    assert (
-        200 <= result["written"]["out"]["min"] < 201 < 203 < result["written"]["out"]["max"] < 204
-    )
+    keys = dict(VECTORS, count=3, y="u8[count]:200", grid=GRID, device=device)
+    [result] = ingot.json("kernel", ADD, **keys)
+    assert result["grid"][0] == -(-3 // result["settings"]["BLOCK_SIZE"])
+    assert result["written"]["out"]["mean"] == 201
 
 
 def test_the_fastest_configuration_is_taken(ingot, kernels, device):
@@ -80,7 +90,7 @@ def test_the_fastest_configuration_is_taken(ingot, kernels, device):
 
 
 def test_configurations_that_need_python_can_be_done_without(ingot, kernels):
-    keys = dict(out="i8[4]", grid=1, device="cpu")
+    keys = dict(out="int8[4]", grid=1, device="cpu")
     assert "give every parameter" in ingot("kernel", kernels, "hosted", **keys, expect=2).stderr
     [result] = ingot.json("kernel", kernels, "hosted", **keys, BLOCK=4)
     assert result["written"]["out"]["mean"] == 7
