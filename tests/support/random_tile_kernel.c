@@ -188,12 +188,26 @@ static TileValue product(Maker *maker) {
     return tile_cast(kernel, tile_read(kernel, sums), DTYPE_I32);
 }
 
+// The reduction of a variable that a loop has added to, or kept the greatest in.
+static TileValue total(Maker *maker) {
+    TileKernel *kernel = maker->kernel;
+    Op op = draw(maker, 3) > 0 ? OP_ADD : OP_MAXIMUM;
+    TileValue start = draw(maker, 2) ? constant(maker, draw(maker, 2)) : any_value(maker);
+    TileValue variable = tile_variable(kernel, start, maker->shape);
+    tile_for(kernel, constant(maker, 0), constant(maker, 2), 1);
+    TileValue term = draw(maker, 2) ? load(maker) : any_value(maker);
+    tile_assign(kernel, variable, tile_binary(kernel, op, tile_read(kernel, variable), term));
+    tile_end(kernel);
+    return tile_reduce(kernel, draw(maker, 4) > 0 ? op : OP_MINIMUM, tile_read(kernel, variable),
+                       TILE_LAST_AXIS);
+}
+
 static TileValue any_variable(Maker *maker) {
     return maker->variables.items[draw(maker, maker->variables.count)];
 }
 
 static TileValue new_value(Maker *maker) {
-    switch (draw(maker, 12)) {
+    switch (draw(maker, 13)) {
     case 0:
     case 1:
     case 2:
@@ -209,6 +223,8 @@ static TileValue new_value(Maker *maker) {
         return rearrangement(maker);
     case 7:
         return draw(maker, 2) ? product(maker) : selection(maker);
+    case 8:
+        return total(maker);
     default:
         return arithmetic(maker);
     }
@@ -280,7 +296,7 @@ static void add_statements(Maker *maker, int count) {
 TileKernel random_tile_kernel(uint64_t seed, int statements) {
     static const TileShape SHAPES[] = {
         {{1, 1, 256}}, {{1, 32, 64}}, {{2, 16, 32}},  {{1, 16, 2}},
-        {{4, 2, 8}},   {{1, 1, 64}},  {{1, 128, 64}},
+        {{4, 2, 8}},   {{1, 2, 256}}, {{1, 128, 64}},
     };
     TileKernel kernel = tile_custom_create();
     for (int index = 0; index <= RANDOM_KERNEL_ARRAYS; index++) {

@@ -100,21 +100,56 @@ static Word read_lane(const void *lanes, int lane, bool is_wide) {
     return word;
 }
 
+static void write_lane(void *lanes, int lane, bool is_wide, Word word) {
+    if (is_wide) {
+        memcpy((int64_t *)lanes + lane, &word.wide, sizeof word.wide);
+    } else {
+        memcpy((int32_t *)lanes + lane, &word.narrow, sizeof word.narrow);
+    }
+}
+
+static void *address_of(const AtomicCall *call, int lane) {
+    void *address = NULL;
+    memcpy(&address, call->addresses + lane, sizeof address);
+    return address;
+}
+
+static bool is_on(const AtomicCall *call, int lane) {
+    return read_lane(call->mask, lane, false).narrow != 0;
+}
+
+// Gradients are summed in rows of floats, of which one swap can take two.
+static bool starts_float_pair(const AtomicCall *call, int lane) {
+    return call->dtype == DTYPE_F32 && lane + 1 < call->count && is_on(call, lane) &&
+           is_on(call, lane + 1) && (uintptr_t)address_of(call, lane) % sizeof(Word) == 0 &&
+           address_of(call, lane + 1) == (float *)address_of(call, lane) + 1;
+}
+
+static void add_float_pair(const AtomicCall *call, int lane) {
+    typedef float Pair __attribute__((vector_size(sizeof(int64_t))));
+    int64_t *element = address_of(call, lane);
+    Pair values;
+    memcpy(&values, (float *)call->values + lane, sizeof values);
+    int64_t old = __atomic_load_n(element, __ATOMIC_RELAXED);
+    while (!__atomic_compare_exchange_n(element, &old, (int64_t)((Pair)old + values), true,
+                                        __ATOMIC_SEQ_CST, __ATOMIC_RELAXED)) {
+    }
+    memcpy((float *)call->values + lane, &old, sizeof old);
+}
+
 void cpu_atomic(const AtomicCall *call) {
     int64_t size = dtype_size(call->dtype);
     bool is_wide = size == sizeof(Word);
     for (int lane = 0; lane < call->count; lane++) {
+        if (starts_float_pair(call, lane)) {
+            add_float_pair(call, lane++);
+            continue;
+        }
         Word old = {.wide = 0};
-        if (read_lane(call->mask, lane, false).narrow != 0) {
-            void *address = NULL;
-            memcpy(&address, call->addresses + lane, sizeof address);
-            old = update(call, address, size, read_lane(call->values, lane, is_wide),
+        if (is_on(call, lane)) {
+            old = update(call, address_of(call, lane), size, read_lane(call->values, lane, is_wide),
                          read_lane(call->expected, lane, is_wide));
         }
-        if (is_wide) {
-            memcpy((int64_t *)call->values + lane, &old.wide, sizeof old.wide);
-        } else {
-            memcpy((int32_t *)call->values + lane, &old.narrow, sizeof old.narrow);
-        }
+        write_lane(call->values, lane, is_wide, old);
     }
 }

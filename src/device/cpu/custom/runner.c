@@ -6,6 +6,7 @@
 #include "device/cpu/custom/host_calls.h"
 #include "device/cpu/custom/program.h"
 #include "device/cpu/host.h"
+#include "tile/totals.h"
 
 enum {
     MOST_SCRATCH_MIB = 1024,
@@ -16,7 +17,9 @@ enum {
 bool cpu_custom_emit(Device *device, const TileKernel *kernel, CustomOptions options,
                      Buffer *source, CustomNeeds *needs, Error *error) {
     (void)options;
-    *needs = (CustomNeeds){1, cpu_custom_write(kernel, device->lanes, source)};
+    TileKernel rewritten = tile_reduce_totals_early(kernel);
+    *needs = (CustomNeeds){1, cpu_custom_write(&rewritten, device->lanes, source)};
+    tile_kernel_free(&rewritten);
     int64_t mebibytes = divide_up(needs->scratch_bytes, 1 << 20);
     return mebibytes <= MOST_SCRATCH_MIB ||
            error_set(error, ERROR_MEMORY,

@@ -135,20 +135,26 @@ INLINE int are_consecutive(i32v indices, flagv mask) {
     return lane_bits((indices != stride_i32v(indices[0], 1)) & mask) == 0;
 }
 
+#define EACH_LANE_IN(mask, statement)                                                              \
+    u32 bits = lane_bits(mask);                                                                    \
+    if (bits == ALL_LANES) {                                                                       \
+        _Pragma("GCC unroll 16") EACH_LANE statement;                                              \
+    } else {                                                                                       \
+        EACH_LANE_OF(bits) statement;                                                              \
+    }
+
 // `address` depends on the lane.
 #define GATHER(stored, address, mask)                                                              \
     ({                                                                                             \
         stored##v elements = {0};                                                                  \
-        u32 bits = lane_bits(mask);                                                                \
-        EACH_LANE_OF(bits) elements[lane] = *(stored##_element *)(address);                        \
+        EACH_LANE_IN(mask, elements[lane] = *(stored##_element *)(address))                        \
         widen_##stored(elements);                                                                  \
     })
 
 #define SCATTER(stored, address, mask, vector)                                                     \
     ({                                                                                             \
         stored##v elements = narrow_##stored(vector);                                              \
-        u32 bits = lane_bits(mask);                                                                \
-        EACH_LANE_OF(bits) * (stored##_element *)(address) = elements[lane];                       \
+        EACH_LANE_IN(mask, *(stored##_element *)(address) = elements[lane])                        \
     })
 
 // A kernel defines these for the types that it has. `kind` is NARROW or ANY.
