@@ -44,8 +44,6 @@ struct Shared {
     Barriers of_keys; // and values
     Barriers of_stages[STAGES];
     Barriers of_slopes;
-    // Unlike a stage's barrier, these count no bytes from the other block, for racecheck's sake.
-    Barrier statistics_full[STAGES];
 };
 
 static_assert(sizeof(Shared) <= SHARED_BYTES, "the host asks for too little");
@@ -70,8 +68,7 @@ DEVICE void load_keys(const Problem &problem, Shared &shared, const Pass &pass) 
 }
 
 // `count` is that of the block's earlier steps. One block loads the queries for both, and the other
-// the output's gradients. The statistics are free when their stage is: each thread's reads of them
-// come before its fence in `publish_slopes`, and that before its warp's release.
+// the output's gradients.
 DEVICE void load_stage(const Problem &problem, Shared &shared, const Pass &pass, int step,
                        unsigned count) {
     Stage &stage = shared.stages[count % STAGES];
@@ -81,7 +78,7 @@ DEVICE void load_stage(const Problem &problem, Shared &shared, const Pass &pass,
     if (!elect_one()) {
         return;
     }
-    barrier_arrive_expecting(barriers.full, sizeof(Stage));
+    barrier_arrive_expecting(barriers.full, sizeof(Stage) + sizeof(Statistics));
     if (cluster_rank() == 0) {
         multicast_box(stage.queries, problem.query, {0, row, pass.head * KEY_PANELS}, barriers.full,
                       WHOLE_CLUSTER);
@@ -89,11 +86,9 @@ DEVICE void load_stage(const Problem &problem, Shared &shared, const Pass &pass,
         multicast_box(stage.output_gradients, problem.output_gradient,
                       {0, row, pass.head * VALUE_PANELS}, barriers.full, WHOLE_CLUSTER);
     }
-    Barrier &statistics_full = shared.statistics_full[count % STAGES];
-    barrier_arrive_expecting(statistics_full, sizeof(Statistics));
     load_bytes(&shared.statistics[count % STAGES],
                &statistics_of(problem.arguments, pass.head, step), sizeof(Statistics),
-               statistics_full);
+               barriers.full);
 }
 
 typedef Sums<PANEL> Square;
@@ -148,7 +143,6 @@ template <int GROUP> struct Owner {
     // The statistics and the mask go in before the products, and so take no registers of their own.
     DEVICE void fill(Square &scores, Square &slopes, int first_query) const {
         barrier_wait(shared.of_stages[count % STAGES].full, count / STAGES % 2);
-        barrier_wait(shared.statistics_full[count % STAGES], count / STAGES % 2);
         fill_columns(scores, shared.statistics[count % STAGES].scores);
         if (first_query <= first_key || first_query + PANEL > common_end) {
             mask(scores, first_query);
@@ -347,9 +341,6 @@ __cluster_dims__(CLUSTER, 1, 1) causal_backward(const __grid_constant__ Problem 
         shared.of_slopes.create(OWNER_WARPS, OWNER_WARPS);
         for (Barriers &barriers : shared.of_stages) {
             barriers.create(1, CLUSTER * OWNER_WARPS);
-        }
-        for (Barrier &barrier : shared.statistics_full) {
-            barrier_create(barrier, 1);
         }
     }
     publish_barriers();
