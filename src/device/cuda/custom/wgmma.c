@@ -3,6 +3,19 @@
 #include <inttypes.h>
 
 // PTX wants every register of the sums named.
+static void list_sums(Buffer *text, int sums) {
+    for (int index = 0; index < sums; index++) {
+        buffer_format(text, "%s\"+f\"(sums[%d])", index ? ", " : "", index);
+    }
+}
+
+// See custom_dots.cuh. One statement for all of them compiles sooner than a loop.
+static void define_pin(Buffer *text, int sums) {
+    buffer_format(text, "INLINE void pin(f32 (&sums)[%d]) {\n    asm volatile(\"\" : ", sums);
+    list_sums(text, sums);
+    buffer_append_string(text, ");\n}\n");
+}
+
 static void define(Buffer *text, WgmmaForm form, const char *name) {
     const char *type = dtype_name(form.format);
     int sums = form.columns / 2;
@@ -22,20 +35,26 @@ static void define(Buffer *text, WgmmaForm form, const char *name) {
         buffer_format(text, "}, %%%d, %%%d, 1, 1, 1, %%%d, %%%d;\"\n", sums, sums + 1, sums + 2,
                       sums + 3);
     }
-    for (int index = 0; index < sums; index++) {
-        buffer_format(text, "%s\"+f\"(sums[%d])", index ? ", " : "        : ", index);
-    }
+    buffer_append_string(text, "        : ");
+    list_sums(text, sums);
     buffer_format(text, "\n        : %s, \"l\"(b), \"n\"(TRANSPOSES_A), \"n\"(TRANSPOSES_B));\n}\n",
                   form.has_first_in_registers ? "\"r\"(a.x), \"r\"(a.y), \"r\"(a.z), \"r\"(a.w)"
                                               : "\"l\"(a)");
 }
 
+static bool is_new(Writer *writer, const char *definition) {
+    bool is_defined = map_get_string(&writer->defined, definition, false);
+    map_put_string(&writer->defined, definition, true);
+    return !is_defined;
+}
+
 const char *wgmma_function(Writer *writer, WgmmaForm form) {
     const char *name = WORDS(writer, "wgmma_%s", dtype_name(form.format));
-    const char *overload =
-        WORDS(writer, "%s %d %d", name, form.columns, form.has_first_in_registers);
-    if (!map_get_string(&writer->defined, overload, false)) {
-        map_put_string(&writer->defined, overload, true);
+    if (is_new(writer, WORDS(writer, "pin %d", form.columns))) {
+        define_pin(&writer->instructions, form.columns / 2);
+    }
+    if (is_new(writer,
+               WORDS(writer, "%s %d %d", name, form.columns, form.has_first_in_registers))) {
         define(&writer->instructions, form, name);
     }
     return WORDS(writer, "%s<%d, %d>", name, form.is_transposed[0], form.is_transposed[1]);

@@ -10,7 +10,8 @@ typedef struct {
     bool is_transposed[2]; // k is not the factor's minor axis
 } WgmmaForm;
 
-// A function of (sums, first factor, second factor), which is defined if need be.
+// A function of (sums, first factor, second factor), which is defined if need be, with the `pin` of
+// its sums.
 const char *wgmma_function(Writer *writer, WgmmaForm form);
 
 // A variable with the descriptor of a tile, from where `spread` puts the thread. An offset in

@@ -77,15 +77,8 @@ template <int PENDING> INLINE void await_products() {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
 }
 
-// The compiler does not know when wgmma uses its registers. These keep it from moving work on them
-// past this point.
-template <int COUNT> INLINE void pin(f32 (&sums)[COUNT]) {
-#pragma unroll
-    for (int index = 0; index < COUNT; index++) {
-        asm volatile("" : "+f"(sums[index]));
-    }
-}
-
+// The compiler does not know when wgmma uses its registers. This keeps it from moving work on them
+// past this point. The emitter defines the same for sums.
 INLINE void pin(Words &words) {
     asm volatile("" : "+r"(words.x), "+r"(words.y), "+r"(words.z), "+r"(words.w));
 }
