@@ -86,9 +86,13 @@ class RandomKernel(Expressions):
         """As an argument, or nothing."""
         terms = []
         for axis, extent in enumerate(shape):
-            if self.chance(0.4):
-                index = f"(tl.arange(0, {extent}) + {self.pick(0, 0, self.small())})"
-                edge = self.pick(extent - 1, extent // 2, *SCALARS, f"{extent} - {self.small()}")
+            if self.chance(0.4 if extent > 1 else 0.05):
+                # Mostly the edge cuts through the block.
+                start = self.pick(0, 0, self.small())
+                inner = [name for name, number in SCALARS.items() if number < extent]
+                edge = self.pick(extent - 1, extent // 2, f"{extent} - program", *inner)
+                edge = self.small() if self.chance(0.1) else f"{start} + {edge}"
+                index = f"(tl.arange(0, {extent}) + {start})"
                 test = self.pick("<", "<", "<", "<=", ">=", ">")
                 terms.append(f"({index}{along(axis, len(shape))} {test} {edge})")
         if self.chance(0.1):
@@ -109,8 +113,8 @@ class RandomKernel(Expressions):
 
     def block_pointer_load(self, type, shape):
         self.inputs.add(type)
-        edges = [self.pick(extent, extent + 3, *SCALARS) for extent in shape]
-        corner = [self.pick(0, 0, 1, -2, "program") for _ in shape]
+        edges = [self.pick(extent, extent + 3, self.pick(*SCALARS)) for extent in shape]
+        corner = [self.pick(0, 0, 1, -2, "program") if extent > 2 else 0 for extent in shape]
         axes = list(range(len(shape)))
         parts = map(listed, [edges, self.strides(shape)[0], corner, shape, axes[::-1]])
         pointer = f"tl.make_block_ptr(in_{type}, {', '.join(parts)})"

@@ -22,6 +22,7 @@ WEAKER = {
     "float32": ["float16", "bfloat16"],
     "float64": ["float32", "float16"],
 }
+RANKS = [0, *[1] * 3, *[2] * 6, *[3] * 4]
 LARGEST_BLOCK = 4096
 
 
@@ -77,12 +78,12 @@ class Expressions:
 
     def shape(self):
         while True:
-            shape = tuple(self.pick(*self.extents) for _ in range(self.pick(0, 1, 1, 2, 2, 2, 3)))
+            shape = tuple(self.pick(*self.extents) for _ in range(self.pick(*RANKS)))
             if math.prod(shape) <= LARGEST_BLOCK:
                 return shape
 
     def narrower(self, shape):
-        kept = shape[self.pick(0, 0, 0, 1, 3) :]
+        kept = shape[self.pick(0, 0, 0, 0, 1, 1, 3) :]
         return tuple(1 if self.chance(0.25) else extent for extent in kept)
 
     def within(self, x, bound):
@@ -97,7 +98,8 @@ class Expressions:
         if x.type == type:
             return x
         if type == "int1":
-            return self.define(f"{x} > 1" if self.chance(0.8) else f"{x} != 0", type, x.shape)
+            test = f"{x} > 1" if x.type in EXACT_UP_TO else f"({x} & 1) != 0"
+            return self.define(test, type, x.shape)
         if x.type in EXACT_UP_TO and type in EXACT_UP_TO:
             x = self.within(x, EXACT_UP_TO[type])
             return self.define(f"{x}.to(tl.{type})", type, x.shape, x.bound)
@@ -115,7 +117,7 @@ class Expressions:
 
     def value(self, type, shape, depth):
         alike = [x for x in self.scope if x.shape == shape]
-        if alike and self.chance(0.3 if depth > 0 else 0.6):
+        if alike and self.chance(0.2 if depth > 0 else 0.4):
             exact = [x for x in alike if x.type == type]
             return self.convert(self.pick(*(exact or alike)[-4:]), type)
         if depth <= 0:
