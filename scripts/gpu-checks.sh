@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the checks that need a GPU, most at once, and prints a line for each as it ends.
 #
-#     scripts/gpu-checks.sh [coarse] [graphs] [hopper] [peers] [memcheck] [racecheck] [nccl]
+#     scripts/gpu-checks.sh [coarse] [graphs] [custom] [hopper] [peers] [memcheck] [racecheck] [nccl]
 #
 # With no name, runs every part. docs/gpu.md describes the parts and the variables read here.
 set -uo pipefail
@@ -12,7 +12,7 @@ limit=${INGOT_CHECK_SECONDS:-300}
 python=${PYTHON:-python3}
 cd "$(dirname "$0")/.." || exit 1
 
-all_parts=(peers memcheck racecheck coarse graphs hopper nccl)
+all_parts=(peers memcheck racecheck coarse graphs custom hopper nccl)
 parts=("${@:-${all_parts[@]}}")
 for part in "${parts[@]}"; do
     if [[ " ${all_parts[*]} " != *" $part "* ]]; then
@@ -62,6 +62,10 @@ part_graphs() {
     for first in 0 15 30 45 1000 1015 2000; do
         check "graphs-from-$first" "$build/tests/check_graphs" "$device" $first $((first + 15))
     done
+}
+
+part_custom() {
+    check custom "$build/tests/check_custom" "$device" 0 40
 }
 
 part_hopper() {
@@ -134,6 +138,8 @@ part_memcheck() {
     sanitize_model memcheck fp8_delayed
     check memcheck-graphs compute-sanitizer --tool memcheck --error-exitcode 1 \
         "$build/tests/check_graphs" "$device" 60 64
+    check memcheck-custom compute-sanitizer --tool memcheck --error-exitcode 1 \
+        "$build/tests/check_custom" "$device" 40 50
 }
 
 # NVIDIA's own kernels are left out: they are not ours to mend, and take most of the time.
@@ -145,6 +151,8 @@ part_racecheck() {
     sanitize_model racecheck fp32 "${ours[@]}"
     check racecheck-graphs compute-sanitizer --tool racecheck --error-exitcode 1 "${ours[@]}" \
         "$build/tests/check_graphs" "$device" 64 66
+    check racecheck-custom compute-sanitizer --tool racecheck --error-exitcode 1 \
+        "$build/tests/check_custom" "$device" 57 67
     # With NVIDIA's FP8 kernels left out, the sanitizer itself fails.
     check racecheck-8-bits compute-sanitizer --tool racecheck --error-exitcode 1 \
         "$build/tests/check_graphs" "$device" 1001 1003

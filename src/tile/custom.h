@@ -158,5 +158,9 @@ bool tile_is_elementwise(TileCode code);
 
 bool tile_has_body(TileCode code);
 
+static inline bool tile_is_access(TileCode code) {
+    return code == TILE_LOAD_AT || code == TILE_STORE_AT || code == TILE_ATOMIC;
+}
+
 // By value, how many operands name it. Release with free().
 int32_t *tile_count_uses(const TileKernel *kernel);

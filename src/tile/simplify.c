@@ -1,7 +1,7 @@
 #include "tile/simplify.h"
 
 #include "base/memory.h"
-#include "tile/builder.h"
+#include "tile/copy.h"
 #include "tile/custom.h"
 
 // --- What is needed ---
@@ -100,50 +100,46 @@ static TileValue *find_bases(const TileKernel *kernel) {
 // --- The copy ---
 
 typedef struct {
-    const TileKernel *old;
-    TileKernel kernel;
-    bool simplifies;
-    bool *is_needed;
+    TileCopy copy;
     int32_t *uses;
     TileValue *bases;
-    TileValue *copies;
     TileValue *shifts; // from its base, where it has another; of a variable, the scalar variable
-} Copier;
+} Simplifier;
 
-static TileValue shift_of(Copier *copier, TileValue value) {
-    TileValue shift = copier->shifts[value];
-    return shift ? shift : tile_integer(&copier->kernel, tile_at(copier->old, value)->dtype, 0);
+static TileValue shift_of(Simplifier *simplifier, TileValue value) {
+    TileCopy *copy = &simplifier->copy;
+    TileValue shift = simplifier->shifts[value];
+    return shift ? shift : tile_integer(&copy->kernel, tile_at(copy->old, value)->dtype, 0);
 }
 
-// Returns whether the instruction works on a split variable, and so has been copied.
-static bool copy_split(Copier *copier, TileValue value) {
-    const TileInstruction *instruction = tile_at(copier->old, value);
-    const TileValue *operands = instruction->operands;
-    TileKernel *kernel = &copier->kernel;
-    TileValue variable = instruction->code == TILE_VARIABLE ? value : operands[0];
-    if (tile_at(copier->old, variable)->code != TILE_VARIABLE ||
-        copier->bases[variable] == variable) {
-        return false;
+// Of an instruction that declares, assigns or reads a split variable.
+static TileValue copy_split(Simplifier *simplifier, TileValue value, TileValue variable) {
+    const TileInstruction *instruction = tile_at(simplifier->copy.old, value);
+    TileKernel *kernel = &simplifier->copy.kernel;
+    TileValue *shifts = simplifier->shifts;
+    switch (instruction->code) {
+    case TILE_VARIABLE:
+        shifts[value] =
+            tile_variable(kernel, shift_of(simplifier, instruction->operands[0]), TILE_SCALAR);
+        return 0;
+    case TILE_ASSIGN:
+        tile_assign(kernel, shifts[variable], shift_of(simplifier, instruction->operands[1]));
+        return 0;
+    default:
+        shifts[value] = tile_read(kernel, shifts[variable]);
+        return tile_binary(kernel, OP_ADD, simplifier->copy.copies[simplifier->bases[value]],
+                           shifts[value]);
     }
-    if (instruction->code == TILE_VARIABLE) {
-        copier->shifts[value] = tile_variable(kernel, shift_of(copier, operands[0]), TILE_SCALAR);
-    } else if (instruction->code == TILE_ASSIGN) {
-        tile_assign(kernel, copier->shifts[variable], shift_of(copier, operands[1]));
-    } else {
-        copier->shifts[value] = tile_read(kernel, copier->shifts[variable]);
-        copier->copies[value] = tile_binary(kernel, OP_ADD, copier->copies[copier->bases[value]],
-                                            copier->shifts[value]);
-    }
-    return true;
 }
 
-static void note_shift(Copier *copier, TileValue value) {
-    const TileInstruction *sum = tile_at(copier->old, value);
-    int shifted = shifted_operand(copier->old, sum);
+static void note_shift(Simplifier *simplifier, TileValue value) {
+    TileCopy *copy = &simplifier->copy;
+    const TileInstruction *sum = tile_at(copy->old, value);
+    int shifted = shifted_operand(copy->old, sum);
     if (shifted >= 0) {
-        copier->shifts[value] =
-            tile_binary(&copier->kernel, sum->op, shift_of(copier, sum->operands[shifted]),
-                        copier->copies[sum->operands[1 - shifted]]);
+        simplifier->shifts[value] =
+            tile_binary(&copy->kernel, sum->op, shift_of(simplifier, sum->operands[shifted]),
+                        copy->copies[sum->operands[1 - shifted]]);
     }
 }
 
@@ -156,80 +152,50 @@ static bool is_zero(const TileKernel *kernel, TileValue value) {
 }
 
 // `sum` is in the new kernel's values, and becomes a dot if it can.
-static void fold_into_dot(const Copier *copier, TileValue value, TileInstruction *sum) {
+static void fold_into_dot(const Simplifier *simplifier, TileValue value, TileInstruction *sum) {
+    const TileCopy *copy = &simplifier->copy;
     for (int side = 0; side < 2 && sum->code == TILE_POINTWISE && sum->op == OP_ADD; side++) {
-        TileInstruction dot = *tile_at(&copier->kernel, sum->operands[side]);
-        TileValue old = tile_at(copier->old, value)->operands[side];
-        if (dot.code == TILE_DOT && copier->uses[old] == 1 &&
-            tile_at(copier->old, old)->region == tile_at(copier->old, value)->region &&
+        TileInstruction dot = *tile_at(&copy->kernel, sum->operands[side]);
+        TileValue old = tile_at(copy->old, value)->operands[side];
+        if (dot.code == TILE_DOT && simplifier->uses[old] == 1 &&
+            tile_at(copy->old, old)->region == tile_at(copy->old, value)->region &&
             tile_shape_size(dot.shape) == tile_shape_size(sum->shape) &&
-            is_zero(&copier->kernel, dot.operands[2])) {
+            is_zero(&copy->kernel, dot.operands[2])) {
             dot.operands[2] = sum->operands[1 - side];
             *sum = dot;
         }
     }
 }
 
-static void copy_pure(Copier *copier, TileValue value, TileInstruction copy) {
-    if (copier->simplifies) {
-        fold_into_dot(copier, value, &copy);
-        note_shift(copier, value);
+static TileValue simplify_one(void *context, TileValue value, TileInstruction renamed) {
+    Simplifier *simplifier = context;
+    const TileKernel *old = simplifier->copy.old;
+    TileValue variable = renamed.code == TILE_VARIABLE ? value : tile_at(old, value)->operands[0];
+    if (tile_at(old, variable)->code == TILE_VARIABLE && simplifier->bases[variable] != variable) {
+        return copy_split(simplifier, value, variable);
     }
-    copier->copies[value] = tile_add_pure(&copier->kernel, copy);
+    fold_into_dot(simplifier, value, &renamed);
+    note_shift(simplifier, value);
+    return tile_copy_plainly(&simplifier->copy, renamed);
 }
 
-static void copy_region(Copier *copier, int32_t region) {
-    const Int32Array *values = &copier->old->regions.items[region].instructions;
-    for (int64_t index = 0; index < values->count; index++) {
-        TileValue value = values->items[index];
-        if (!copier->is_needed[value] || (copier->simplifies && copy_split(copier, value))) {
-            continue;
-        }
-        TileInstruction copy = *tile_at(copier->old, value);
-        for (int operand = 0; operand < COUNT_OF(copy.operands); operand++) {
-            copy.operands[operand] = copier->copies[copy.operands[operand]];
-        }
-        if (tile_has_body(copy.code)) {
-            copier->copies[value] = tile_open(&copier->kernel, copy);
-            copy_region(copier, copy.region);
-            tile_end(&copier->kernel);
-        } else if (tile_is_pure(copy.code)) {
-            copy_pure(copier, value, copy);
-        } else {
-            copier->copies[value] = tile_add_pinned(&copier->kernel, copy);
-        }
-    }
-}
-
-// Copies what is needed. Simplifying on the way leaves more values unused.
-static TileKernel copy_kernel(const TileKernel *old, bool simplifies) {
-    int64_t count = old->instructions.count;
-    Copier copier = {
-        .old = old,
-        .simplifies = simplifies,
-        .kernel = tile_custom_create(),
-        .is_needed = find_needed(old),
-        .uses = tile_count_uses(old),
-        .bases = find_bases(old),
-        .copies = NEW_ARRAY(TileValue, count),
-        .shifts = NEW_ARRAY(TileValue, count),
-    };
-    for (int64_t index = 0; index < old->parameters.count; index++) {
-        tile_parameter(&copier.kernel, old->parameters.items[index]);
-    }
-    copy_region(&copier, 0);
-    free(copier.is_needed);
-    free(copier.uses);
-    free(copier.bases);
-    free(copier.copies);
-    free(copier.shifts);
-    return copier.kernel;
+static TileKernel keep_needed(const TileKernel *kernel) {
+    bool *is_needed = find_needed(kernel);
+    TileCopy copy = tile_copy_start(kernel);
+    TileKernel needed = tile_copy_finish(&copy, is_needed, NULL, NULL);
+    free(is_needed);
+    return needed;
 }
 
 TileKernel tile_simplify(const TileKernel *kernel) {
-    TileKernel needed = copy_kernel(kernel, false);
-    TileKernel simplified = copy_kernel(&needed, true);
-    TileKernel result = copy_kernel(&simplified, false);
+    TileKernel needed = keep_needed(kernel);
+    Simplifier simplifier = {tile_copy_start(&needed), tile_count_uses(&needed),
+                             find_bases(&needed), NEW_ARRAY(TileValue, needed.instructions.count)};
+    TileKernel simplified = tile_copy_finish(&simplifier.copy, NULL, simplify_one, &simplifier);
+    TileKernel result = keep_needed(&simplified);
+    free(simplifier.uses);
+    free(simplifier.bases);
+    free(simplifier.shifts);
     tile_kernel_free(&needed);
     tile_kernel_free(&simplified);
     return result;

@@ -1,7 +1,7 @@
 #include "tile/totals.h"
 
 #include "base/memory.h"
-#include "tile/builder.h"
+#include "tile/copy.h"
 #include "tile/custom.h"
 #include "tile/simplify.h"
 
@@ -79,11 +79,9 @@ static void note_reads(const TileKernel *kernel, const TileValue *updates, Total
 // --- The copy ---
 
 typedef struct {
-    const TileKernel *old;
-    TileKernel kernel;
+    TileCopy copy;
     Total *totals;
     TileValue *updates;
-    TileValue *copies;
 } Rewriter;
 
 static bool is_total(const Rewriter *rewriter, TileValue variable) {
@@ -92,7 +90,7 @@ static bool is_total(const Rewriter *rewriter, TileValue variable) {
 
 // What a new value adds to a total.
 static TileValue reduce_for(Rewriter *rewriter, TileValue variable, TileValue x) {
-    TileKernel *kernel = &rewriter->kernel;
+    TileKernel *kernel = &rewriter->copy.kernel;
     Total total = rewriter->totals[variable];
     const TileInstruction *source = tile_at(kernel, x);
     if (source->code == TILE_POINTWISE && source->op == OP_COPY) {
@@ -100,15 +98,15 @@ static TileValue reduce_for(Rewriter *rewriter, TileValue variable, TileValue x)
     }
     bool is_zero = source->code == TILE_CONSTANT && source->integer == 0 && source->real == 0;
     if (total.op == OP_ADD && !is_zero) {
-        x = tile_broadcast(kernel, x, tile_at(rewriter->old, variable)->shape);
+        x = tile_broadcast(kernel, x, tile_at(rewriter->copy.old, variable)->shape);
     }
     return tile_reduce(kernel, total.op, x, total.axis);
 }
 
 // The new value of an instruction on a total; or 0. `operands` are new values.
 static TileValue rewrite(Rewriter *rewriter, TileValue value, const TileValue *operands) {
-    const TileInstruction *old = tile_at(rewriter->old, value);
-    TileKernel *kernel = &rewriter->kernel;
+    const TileInstruction *old = tile_at(rewriter->copy.old, value);
+    TileKernel *kernel = &rewriter->copy.kernel;
     if (is_total(rewriter, value)) {
         TileShape shape = old->shape;
         shape.extent[rewriter->totals[value].axis] = 1;
@@ -123,48 +121,28 @@ static TileValue rewrite(Rewriter *rewriter, TileValue value, const TileValue *o
     }
     TileValue variable = rewriter->updates[value];
     if (is_total(rewriter, variable)) {
-        int own = variable_read_by(rewriter->old, old->operands[0]) == variable ? 0 : 1;
+        int own = variable_read_by(rewriter->copy.old, old->operands[0]) == variable ? 0 : 1;
         return tile_binary(kernel, old->op, operands[own],
                            reduce_for(rewriter, variable, operands[1 - own]));
     }
-    return is_total(rewriter, variable_read_by(rewriter->old, old->operands[0])) ? operands[0] : 0;
+    return is_total(rewriter, variable_read_by(rewriter->copy.old, old->operands[0])) ? operands[0]
+                                                                                      : 0;
 }
 
-static void copy_region(Rewriter *rewriter, int32_t region) {
-    const Int32Array *values = &rewriter->old->regions.items[region].instructions;
-    TileKernel *kernel = &rewriter->kernel;
-    for (int64_t index = 0; index < values->count; index++) {
-        TileValue value = values->items[index];
-        TileInstruction copy = *tile_at(rewriter->old, value);
-        for (int operand = 0; operand < COUNT_OF(copy.operands); operand++) {
-            copy.operands[operand] = rewriter->copies[copy.operands[operand]];
-        }
-        rewriter->copies[value] = rewrite(rewriter, value, copy.operands);
-        if (tile_has_body(copy.code)) {
-            rewriter->copies[value] = tile_open(kernel, copy);
-            copy_region(rewriter, copy.region);
-            tile_end(kernel);
-        } else if (rewriter->copies[value] == 0) {
-            rewriter->copies[value] =
-                (tile_is_pure(copy.code) ? tile_add_pure : tile_add_pinned)(kernel, copy);
-        }
-    }
+static TileValue copy_or_rewrite(void *context, TileValue value, TileInstruction renamed) {
+    Rewriter *rewriter = context;
+    TileValue rewritten = rewrite(rewriter, value, renamed.operands);
+    return rewritten != 0 ? rewritten : tile_copy_plainly(&rewriter->copy, renamed);
 }
 
 TileKernel tile_reduce_totals_early(const TileKernel *kernel) {
-    int64_t count = kernel->instructions.count;
-    Total *totals = NEW_ARRAY(Total, count);
-    Rewriter rewriter = {kernel, tile_custom_create(), totals, find_updates(kernel, totals),
-                         NEW_ARRAY(TileValue, count)};
+    Total *totals = NEW_ARRAY(Total, kernel->instructions.count);
+    Rewriter rewriter = {tile_copy_start(kernel), totals, find_updates(kernel, totals)};
     note_reads(kernel, rewriter.updates, totals);
-    for (int64_t index = 0; index < kernel->parameters.count; index++) {
-        tile_parameter(&rewriter.kernel, kernel->parameters.items[index]);
-    }
-    copy_region(&rewriter, 0);
-    TileKernel result = tile_simplify(&rewriter.kernel);
-    tile_kernel_free(&rewriter.kernel);
+    TileKernel rewritten = tile_copy_finish(&rewriter.copy, NULL, copy_or_rewrite, &rewriter);
+    TileKernel result = tile_simplify(&rewritten);
+    tile_kernel_free(&rewritten);
     free(totals);
     free(rewriter.updates);
-    free(rewriter.copies);
     return result;
 }

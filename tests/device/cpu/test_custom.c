@@ -6,25 +6,14 @@
 #include "base/random.h"
 #include "device/custom.h"
 #include "support/cpu_rig.h"
-#include "support/random_tile_kernel.h"
+#include "support/custom_trial.h"
 #include "support/tile_interpreter.h"
-#include "tile/simplify.h"
 
 static void run(Device *device, const TileKernel *kernel, const KernelArgument *arguments,
                 int64_t programs) {
-    TileKernel simplified = tile_simplify(kernel);
-    CustomLaunch launch = {.programs = programs,
-                           .argument_count = (int32_t)kernel->parameters.count,
-                           .arguments = arguments};
-    Buffer source = {0};
+    CustomLaunch launch = {.programs = programs, .arguments = arguments};
     Error error = {0};
-    const CustomOps *ops = device->custom;
-    bool ok = ops->emit(device, &simplified, (CustomOptions){0}, &source, &launch.needs, &error);
-    ok = ok && (launch.kernel = ops->build(device, buffer_string(&source), &error)) != NULL &&
-         ops->launch(device, &launch, &error);
-    cr_assert(ok, "%s", error.message);
-    buffer_free(&source);
-    tile_kernel_free(&simplified);
+    cr_assert(custom_run(device, kernel, (CustomOptions){0}, launch, &error), "%s", error.message);
 }
 
 static TileKernel kernel_of_pointers(int count) {
@@ -44,34 +33,12 @@ static TileAccess elements_of(TileKernel *kernel, int parameter, DType dtype, Ti
 
 // --- Random kernels ---
 
-static void check_random_kernel(Device *device, uint64_t seed) {
-    enum {
-        COUNT = RANDOM_KERNEL_ARRAYS * RANDOM_KERNEL_LENGTH
-    };
-    TileKernel kernel = random_tile_kernel(seed, 24);
-    int32_t *memory = NEW_ARRAY(int32_t, 2 * COUNT);
-    for (int64_t index = 0; index < COUNT; index++) {
-        memory[index] = memory[COUNT + index] = (int32_t)random_below(seed, index, 2000) - 1000;
-    }
-    KernelArgument arguments[2][RANDOM_KERNEL_ARRAYS + 1];
-    for (int side = 0; side < 2; side++) {
-        for (int array = 0; array < RANDOM_KERNEL_ARRAYS; array++) {
-            arguments[side][array].pointer = memory + side * COUNT + array * RANDOM_KERNEL_LENGTH;
-        }
-        arguments[side][RANDOM_KERNEL_ARRAYS].integer = 5 + random_below(seed, COUNT, 50);
-    }
-    run(device, &kernel, arguments[0], 1);
-    tile_interpret(&kernel, arguments[1], 1);
-    cr_expect(memcmp(memory, memory + COUNT, COUNT * sizeof *memory) == 0, "seed %d", (int)seed);
-    free(memory);
-    tile_kernel_free(&kernel);
-}
-
 static void check_random_kernels(const char *isa, uint64_t first, uint64_t end) {
     setenv("INGOT_CPU_ISA", isa, 1);
     CpuRig rig = cpu_rig_open(1);
     for (uint64_t seed = first; seed < end; seed++) {
-        check_random_kernel(rig.device, seed);
+        Error error = {0};
+        cr_expect(custom_trial(rig.device, seed, &error), "seed %d: %s", (int)seed, error.message);
     }
     cpu_rig_close(&rig);
 }

@@ -67,10 +67,6 @@ typedef struct {
     int32_t width;
 } Contiguity;
 
-static inline bool is_access(TileCode code) {
-    return code == TILE_LOAD_AT || code == TILE_STORE_AT || code == TILE_ATOMIC;
-}
-
 static inline bool is_view(TileCode code) {
     return code == TILE_PERMUTE || code == TILE_RESHAPE;
 }

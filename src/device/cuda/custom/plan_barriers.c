@@ -70,7 +70,7 @@ static bool must_wait(const Plan *plan, TileValue value, const Int32Array *pendi
             waits = must_wait(plan, body->items[index], pending);
         }
     }
-    for (int64_t index = 0; index < pending->count && is_access(instruction->code); index++) {
+    for (int64_t index = 0; index < pending->count && tile_is_access(instruction->code); index++) {
         waits |= conflict(plan, pending->items[index], value);
     }
     return waits;
@@ -78,7 +78,7 @@ static bool must_wait(const Plan *plan, TileValue value, const Int32Array *pendi
 
 static void list_accesses(const Plan *plan, TileValue value, Int32Array *accesses) {
     const TileInstruction *instruction = tile_at(plan->kernel, value);
-    if (is_access(instruction->code)) {
+    if (tile_is_access(instruction->code)) {
         array_push(accesses, value);
     } else if (tile_has_body(instruction->code)) {
         const Int32Array *body = &plan->kernel->regions.items[instruction->region].instructions;

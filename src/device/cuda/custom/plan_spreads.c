@@ -144,7 +144,7 @@ static void note_dots_and_accesses(Groups *groups) {
         TileValue *widest = &group_of(groups, value)->widest_access;
         if (code == TILE_DOT) {
             decide(groups, value, plan->values[value].home);
-        } else if (is_access(code)) {
+        } else if (tile_is_access(code)) {
             Contiguity own = plan_contiguity(plan, value);
             Contiguity best = *widest ? plan_contiguity(plan, *widest) : (Contiguity){0};
             bool is_better = own.width > best.width || (own.run > 1 && best.run == 1);
@@ -223,7 +223,7 @@ static Spread home_of(Groups *groups, TileValue value) {
     if (instruction->code == TILE_REDUCE) {
         return spread_restrict(plan->values[instruction->operands[0]].home, plan_bits(plan, value));
     }
-    bool is_unsuited = is_access(instruction->code) && !suits_access(plan, value, spread);
+    bool is_unsuited = tile_is_access(instruction->code) && !suits_access(plan, value, spread);
     return is_unsuited ? plan_spread_for_access(plan, value) : spread;
 }
 
