@@ -176,7 +176,7 @@ static void explain_lack(const Ladder *ladder, const int32_t *rungs, int32_t cou
         return;
     }
     for (int32_t rung = ladder->count - 1; rung >= 0; rung--) {
-        int64_t size = (int64_t)1 << rung;
+        int64_t size = ladder->choices[rung].sizes[ladder->axis];
         if (error_failed(&ladder->failures[rung]) &&
             size <= ladder->searcher->choice.sizes[ladder->axis]) {
             error_record(doubt, ERROR_INPUT, "no size for %s works. With %" PRId64 ": %s", name,

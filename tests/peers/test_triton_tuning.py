@@ -2,8 +2,6 @@
 
 import json
 import math
-import os
-from pathlib import Path
 
 import pytest
 import torch
@@ -14,9 +12,13 @@ def blocks_of(n):
     return lambda meta: (triton.cdiv(n, meta["BLOCK"]),)
 
 
-def choices_on_disk():
-    files = Path(os.environ["INGOT_CACHE"]).glob("tuning-*.json")
-    return {key for path in files for key in json.loads(path.read_text())}
+@pytest.fixture(autouse=True)
+def own_choices(tmp_path, monkeypatch):
+    monkeypatch.setenv("INGOT_CACHE", str(tmp_path))
+
+
+def count_choices(folder):
+    return sum(len(json.loads(path.read_text())) for path in folder.glob("tuning-*.json"))
 
 
 # --- Given configurations ---
@@ -109,18 +111,17 @@ def row_maximum(x_ptr, out_ptr, columns, BLOCK: tl.constexpr):
     tl.store(out_ptr + tl.program_id(0), tl.max(row))
 
 
-def test_the_search_covers_a_row_whose_values_would_not_show_it(device):
+def test_the_search_covers_a_row_whose_values_would_not_show_it(device, tmp_path):
     x, out = torch.zeros(1, 3, device=device), torch.zeros(1, device=device)
     kernel = triton.autotune([], key=[])(row_maximum)
-    before = choices_on_disk()
     kernel[(1,)](x, out, 3)
     assert kernel.best_config.kwargs["BLOCK"] >= 4
-    assert len(choices_on_disk() - before) == 1
+    assert count_choices(tmp_path) == 1
 
     x[:, -1] = 5
     row_maximum[(1,)](x, out, 3)
     assert out.tolist() == [5]
-    assert len(choices_on_disk() - before) == 1
+    assert count_choices(tmp_path) == 1
 
 
 @triton.jit
