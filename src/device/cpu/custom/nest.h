@@ -53,7 +53,7 @@ typedef struct {
 } Nest;
 
 void nest_write_scalars(const LoopPlan *plan, int32_t step, Lines *lines);
-void nest_write(const LoopPlan *plan, int32_t step, Lines *lines);
+void nest_write(const LoopPlan *plan, int32_t index, Lines *lines);
 
 // --- values.c ---
 

@@ -34,11 +34,11 @@ static bool is_stream(const LoopPlan *plan, TileValue value) {
     int axis = plan->places[value].axis;
     int64_t size = dtype_size((DType)access->integer);
     Run run = plan->facts[access->operands[0]].along[axis];
-    // Rows of a tile that wraps around an edge are in pieces, which are mostly neighbours too.
+    // A tile's rows are mostly contiguous, though `% n` at its edge may spoil the proof.
     bool is_tile = tile_shape_size(access->shape) > access->shape.extent[axis];
     return tile_shape_size(access->shape) * size >= FEWEST_BYTES &&
            access->shape.extent[axis] * size >= CACHE_LINE / 2 &&
-           run_length_with(run, size) >= (is_tile ? plan->lanes : access->shape.extent[axis]) &&
+           (is_tile || run_length_with(run, size) >= access->shape.extent[axis]) &&
            loop_plan_is_index(plan, access->operands[0]);
 }
 
