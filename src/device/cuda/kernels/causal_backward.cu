@@ -223,9 +223,11 @@ template <int GROUP> struct Owner {
         }
     }
 
+    // Each thread arrives by itself. That is as quick as one for the warp, and lets racecheck see
+    // that its reads of the statistics come before their next copy.
     DEVICE void publish_slopes() const {
         fence_for_copy_engine();
-        arrive(shared.of_slopes.full);
+        barrier_arrive(shared.of_slopes.full);
     }
 
     DEVICE void start_query_sums(QueryHalf &sums) const {
@@ -338,7 +340,7 @@ __cluster_dims__(CLUSTER, 1, 1) causal_backward(const __grid_constant__ Problem 
     Shared &shared = memory[0];
     if (threadIdx.x == 0) {
         shared.of_keys.create(1, OWNER_WARPS);
-        shared.of_slopes.create(OWNER_WARPS, OWNER_WARPS);
+        shared.of_slopes.create(OWNER_THREADS, OWNER_WARPS);
         for (Barriers &barriers : shared.of_stages) {
             barriers.create(1, CLUSTER * OWNER_WARPS);
         }
