@@ -4,7 +4,6 @@ import ctypes
 from typing import NamedTuple
 
 import library_rig
-import pytest
 import torch
 from ingot import _library
 from ingot._library import Handle, library
