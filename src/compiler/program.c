@@ -125,6 +125,10 @@ void program_describe_step(const Program *program, int32_t step, Buffer *text) {
             }
         }
     }
+    const Node *node = schedule_node(&program->schedule, step);
+    if (node_is_custom(node)) {
+        buffer_format(text, " %s", node->attributes.custom->name);
+    }
 }
 
 static void print_ranks(const Program *program, int32_t step, Buffer *text) {

@@ -43,8 +43,9 @@ typedef struct OpCode OpCode;
 // not in how those are aligned.
 uint64_t op_call_key(const OpCall *call);
 
-// Whether the function can be lowered for rows that lie end to end. It needs no device.
-bool op_try(const CustomOp *op, bool is_backward, DType dtype, int64_t columns, Error *error);
+// Whether the kernels of an OP_CUSTOM can be lowered, for rows that lie end to end. It needs no
+// device.
+bool op_try(const Node *node, Error *error);
 
 // Code takes these three steps before it runs. Only the first asks the functions' resolvers, and
 // only the second may be called from several threads at once. The third checks it against the op's

@@ -8,7 +8,7 @@
 #include "jit/op_sample.h"
 
 enum {
-    LIVE_ROWS = 37, // besides one for each program that walks rows
+    FEW_ROWS = 37,
     PADDED_ROWS = 3,
     DEVICE_ALIGNMENT = 256,
 };
@@ -171,10 +171,9 @@ static bool run_trial(const Trial *trial, Error *error) {
     return true;
 }
 
-static bool check(const OpCode *code, const OpCall *like, Error *error) {
+static bool check(const OpCode *code, const OpCall *like, int64_t live_rows, Error *error) {
     Device *device = op_code_device(code);
-    bool walks = op_walks_rows(like->op, like->is_backward);
-    Trial trial = {code, device, LIVE_ROWS + (walks ? CUSTOM_GRADIENT_PARTS : 0)};
+    Trial trial = {code, device, live_rows};
     int64_t rows = trial.live_rows + (like->rows_for_each != 0 ? PADDED_ROWS : 0);
     op_sample_make(&trial.sample, like, rows, trial.live_rows, device->threads);
     bool is_alike = allocate(&trial, like, error) && run_trial(&trial, error);
@@ -185,7 +184,14 @@ static bool check(const OpCode *code, const OpCall *like, Error *error) {
     return is_alike;
 }
 
+// Of programs that walk rows, most first have none, and then some have two.
+static bool check_counts(const OpCode *code, const OpCall *call, Error *error) {
+    return check(code, call, FEW_ROWS, error) &&
+           (!op_walks_rows(call->op, call->is_backward) ||
+            check(code, call, CUSTOM_GRADIENT_PARTS + FEW_ROWS, error));
+}
+
 bool op_code_admit(const OpCode *code, const OpCall *call, Error *error) {
     return op_code_reserve(code, call, error) &&
-           (call->op->formula == NULL || check(code, call, error));
+           (call->op->formula == NULL || check_counts(code, call, error));
 }

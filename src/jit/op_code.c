@@ -221,16 +221,18 @@ OpCode *op_code_lower(Device *device, const OpCall *call, Error *error) {
     return code;
 }
 
-bool op_try(const CustomOp *op, bool is_backward, DType dtype, int64_t columns, Error *error) {
-    static const float ANYWHERE[1];
-    OpCall call = {op, is_backward, dtype, 1, columns, .rows_for_each = 1};
-    while (call.tensor_count < op_tensor_count(op, is_backward)) {
-        call.tensors[call.tensor_count++] = (Rows){(void *)ANYWHERE, columns};
+bool op_try(const Node *node, Error *error) {
+    float anywhere = 0;
+    const CustomOp *op = node->attributes.custom;
+    int64_t columns = node->shape.dims[node->shape.rank - 1];
+    for (int way = 0; way <= op->has_backward && !error_failed(error); way++) {
+        OpCall call = {op, way, node->dtype, 1, columns, node->attributes.constant};
+        while (call.tensor_count < op_tensor_count(op, way)) {
+            call.tensors[call.tensor_count++] = (Rows){&anywhere, columns};
+        }
+        op_code_free(op_code_lower(NULL, &call, error));
     }
-    OpCode *code = op_code_lower(NULL, &call, error);
-    bool is_lowered = code != NULL;
-    op_code_free(code);
-    return is_lowered;
+    return !error_failed(error);
 }
 
 bool op_code_build(OpCode *code, Error *error) {

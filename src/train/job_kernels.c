@@ -81,9 +81,8 @@ static bool try_op(const Graph *graph, const CustomOp *op, Error *error) {
             continue;
         }
         int64_t key[] = {node->dtype, graph_size(graph, value, -1)};
-        if (map_get(&tried, key, sizeof key, 0) == 0 &&
-            op_try(op, false, node->dtype, key[1], error)) {
-            op_try(op, true, node->dtype, key[1], error);
+        if (map_get(&tried, key, sizeof key, 0) == 0) {
+            op_try(node, error);
         }
         map_put(&tried, key, sizeof key, 1);
         is_used = true;

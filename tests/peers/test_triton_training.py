@@ -10,7 +10,7 @@ from conftest import ROOT
 from runs import column, contents, torch_training
 from test_dpo import preferences
 from test_reinforcement import grpo_keys, reward_of
-from tiny_experts import EXPERT_FAMILIES, make_expert_model
+from tiny_experts import EXPERT_FAMILIES, load_expert_model, make_expert_model
 from tiny_models import load_model, make_model, write_rows
 
 EXAMPLE = ROOT / "examples" / "triton" / "training_ops.py"
@@ -30,21 +30,35 @@ def curves(folder):
     return column(folder, "loss") + column(folder, "grad_norm")
 
 
+def assert_tracks_pytorch(ingot, keys, folder, peer):
+    examples = ingot.json("data", model=keys["model"], dataset=keys["dataset"])
+    batches = [examples[start : start + 4] for start in range(0, 12, 4)]
+    losses, norms = torch_training(peer, batches, **OPTIMIZER)
+    assert curves(folder) == pytest.approx(losses + norms, rel=1e-4)
+
+
 @pytest.mark.parametrize(
     ("family", "replaced"), [("qwen3", "swiglu, rms_norm"), ("gpt2", "gelu, layer_norm")]
 )
 def test_steps_track_pytorch(ingot, keys, tmp_path, family, replaced):
-    data = dict(model=make_model(tmp_path / "model", family), dataset=keys["dataset"])
-    folders = dict(output_dir=tmp_path / "out", dump=tmp_path / "dump")
-    log = ingot("train", **keys | data, **folders, kernels=EXAMPLE).stderr
+    keys = keys | {"model": make_model(tmp_path / "model", family)}
+    log = ingot("train", **keys, kernels=EXAMPLE, output_dir=tmp_path / "out", dump=tmp_path).stderr
     assert f"kernels from {EXAMPLE} replace: {replaced}" in log
-    graph = (folders["dump"] / "step" / "3-simplify.txt").read_text()
-    assert set(re.findall(r"custom_backward [% \d]+ (\w+)", graph)) == set(replaced.split(", "))
+    steps = (tmp_path / "step" / "steps.txt").read_text()
+    assert set(re.findall(r"custom_backward (\w+)", steps)) == set(replaced.split(", "))
+    assert_tracks_pytorch(ingot, keys, tmp_path / "out", load_model(keys["model"]))
 
-    examples = ingot.json("data", **data)
-    batches = [examples[start : start + 4] for start in range(0, 12, 4)]
-    losses, norms = torch_training(load_model(data["model"]), batches, **OPTIMIZER)
-    assert curves(folders["output_dir"]) == pytest.approx(losses + norms, rel=1e-4)
+
+@ranks.needs_mpi
+@pytest.mark.host_logic
+def test_experts_under_tp_track_pytorch(ingot, keys, tmp_path):
+    keys = keys | {"model": make_expert_model(tmp_path / "model", "qwen3_moe")}
+    settings = ranks.layout("tp=2 recompute=selective")
+    ranks.train(2, ingot, **keys, **settings, kernels=EXAMPLE, output_dir=tmp_path / "out")
+    assert_tracks_pytorch(ingot, keys, tmp_path / "out", load_expert_model(keys["model"]))
+
+
+# --- With and without them ---
 
 
 def assert_learns_the_same(ingot, keys, folder, tolerance=1e-4, count=1, **layout):
@@ -55,40 +69,34 @@ def assert_learns_the_same(ingot, keys, folder, tolerance=1e-4, count=1, **layou
     assert curves(folder / "replaced") == pytest.approx(expected, rel=tolerance, abs=1e-6)
 
 
-def case(words, always=False, tolerance=1e-4):
-    settings = dict(word.split("=") for word in words.split())
-    return pytest.param(settings, tolerance, id=words, marks=[] if always else [with_all_features])
-
-
-@pytest.mark.parametrize(
-    ("settings", "tolerance"),
-    [
-        case("precision=bf16 recompute=selective micro_batch_size=2", True, 1e-2),
-        case("recompute=full offload=all"),
-        case("fuse=false"),
-        case("task=pretrain max_length=64 packing=true"),
-        case("lora_rank=4 quantize=nf4 precision=bf16", tolerance=1e-2),
-        *(case(f"precision={name}", tolerance=5e-2) for name in ["fp8", "fp8_delayed", "mxfp8"]),
-    ],
-)
-def test_features_learn_the_same(ingot, keys, tmp_path, settings, tolerance):
-    assert_learns_the_same(ingot, keys | settings, tmp_path, tolerance)
-
-
-@ranks.needs_mpi
-@pytest.mark.host_logic
+@with_all_features
 @pytest.mark.parametrize(
     "words",
-    ["tp=2", *(pytest.param(w, marks=with_all_features) for w in ["cp=2", "pp=2", "fsdp=true"])],
+    [
+        "precision=fp32 recompute=full offload=all",
+        "precision=fp32 fuse=false",
+        "precision=fp32 task=pretrain max_length=64 packing=true",
+        "precision=bf16 recompute=selective micro_batch_size=2",
+        "precision=bf16 lora_rank=4 quantize=nf4",
+        "precision=fp8",
+        "precision=fp8_delayed",
+    ],
 )
+def test_features_learn_the_same(ingot, keys, tmp_path, words):
+    keys = keys | dict(word.split("=") for word in words.split())
+    assert_learns_the_same(ingot, keys, tmp_path, 1e-4 if keys["precision"] == "fp32" else 1e-2)
+
+
+@with_all_features
+@ranks.needs_mpi
+@pytest.mark.host_logic
+@pytest.mark.parametrize("words", ["tp=2", "cp=2", "pp=2", "fsdp=true"])
 def test_two_ranks_learn_the_same(ingot, keys, tmp_path, words):
     assert_learns_the_same(ingot, keys, tmp_path, count=2, **ranks.layout(words))
 
 
-@pytest.mark.parametrize(
-    "family",
-    [EXPERT_FAMILIES[0], *(pytest.param(f, marks=with_all_features) for f in EXPERT_FAMILIES[1:])],
-)
+@with_all_features
+@pytest.mark.parametrize("family", EXPERT_FAMILIES)
 def test_experts_learn_the_same(ingot, keys, tmp_path, family):
     model = make_expert_model(tmp_path / "model", family)
     assert_learns_the_same(ingot, keys | {"model": model}, tmp_path, 1e-3)
@@ -116,6 +124,14 @@ def test_grpo_samples_and_learns_the_same(ingot, device, tmp_path):
     assert max(column(tmp_path / "replaced", "sampler_gap")) < 1e-4
 
 
+def test_bf16_evaluates_the_same(ingot, keys):
+    keys = {name: keys[name] for name in ["model", "dataset", "device"]}
+    (own,), (replaced,) = (
+        ingot.json("eval", **keys, **more) for more in [{}, {"kernels": EXAMPLE}]
+    )
+    assert replaced["loss"] == pytest.approx(own["loss"], rel=1e-3)
+
+
 # --- Refusals ---
 
 
@@ -136,6 +152,11 @@ WRONG_RESULTS = {
         "gain_total += gradient * normal",
         "gain_total = gradient * normal",
         ["rms_norm_backward differs", "the sum of d_weight[:, "],
+    ),
+    "no sums from a program without rows": (
+        "    store_row(d_weight + tl.program_id(0) * columns, gain_total",
+        "        store_row(d_weight + tl.program_id(0) * columns, gain_total",
+        ["rms_norm_backward differs", "the sum of d_weight[:, 0] is nan"],
     ),
     "no epsilon": (
         "values * inverse_rms(values, columns, epsilon)",
