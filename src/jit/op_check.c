@@ -60,9 +60,10 @@ static bool allocate(Trial *trial, const OpCall *like, Error *error) {
     return true;
 }
 
-static void upload(const Trial *trial, int64_t live_rows) {
+static void upload(const Trial *trial) {
     Device *device = trial->device;
-    device->ops->upload(device, trial->memory, &(Header){(int32_t)live_rows}, sizeof(Header));
+    device->ops->upload(device, trial->memory, &(Header){(int32_t)trial->live_rows},
+                        sizeof(Header));
     for (int32_t tensor = 0; tensor < trial->call.tensor_count; tensor++) {
         device->ops->upload(device, trial->call.tensors[tensor].data,
                             trial->sample.call.tensors[tensor].data,
@@ -156,11 +157,13 @@ static bool compare_result(const Trial *trial, int32_t tensor, Error *error) {
 // very code that programs will launch runs with padding.
 static bool run_trial(const Trial *trial, Error *error) {
     const OpCall *call = &trial->call;
-    upload(trial, call->rows);
-    if (!op_code_run_checked(trial->code, call, &((Header *)trial->memory)->fault, error)) {
+    OpCall all_live = *call;
+    all_live.rows_for_each = 0;
+    upload(trial);
+    if (!op_code_run_checked(trial->code, &all_live, &((Header *)trial->memory)->fault, error)) {
         return false;
     }
-    upload(trial, trial->live_rows);
+    upload(trial);
     op_code_run(trial->code, call);
     for (int32_t tensor = op_operand_count(call->op, call->is_backward);
          tensor < call->tensor_count; tensor++) {

@@ -23,16 +23,18 @@ struct OpCode {
 
 #define WRAPPER_PATH "<ingot>"
 
-// It takes the kernel's name, for messages, and the arguments that the kernel asks for.
+// It takes the kernel's name, for messages, and the arguments that the kernel asks for. After the
+// call, each program clears its share of the results' padded rows.
 #define WRAPPER_SOURCE                                                                             \
     "def %s(tensors, strides, live_count, rows_for_each, padded, columns, epsilon, BLOCK,\n"       \
     "       FIRST_RESULT, FIRST_PARTS):\n"                                                         \
+    "    WALKS: tl.constexpr = FIRST_PARTS < len(tensors)\n"                                       \
     "    rows = padded if live_count is None else tl.load(live_count) * rows_for_each\n"           \
     "    program = tl.program_id(0).to(tl.int64)\n"                                                \
-    "    if (True if FIRST_PARTS < len(tensors) else program < rows):\n"                           \
+    "    if (True if WALKS else program < rows):\n"                                                \
     "        kernel(*tensors%s)\n"                                                                 \
-    "    first = rows + program if FIRST_PARTS < len(tensors) else program\n"                      \
-    "    if first >= rows:\n"                                                                      \
+    "    first = rows + program if WALKS else program\n"                                           \
+    "    if (False if live_count is None else first >= rows):\n"                                   \
     "        for row in range(first, padded, tl.num_programs(0)):\n"                               \
     "            for start in range(0, columns, 1024):\n"                                          \
     "                places = start + tl.arange(0, BLOCK if BLOCK < 1024 else 1024)\n"             \

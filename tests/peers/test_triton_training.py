@@ -14,7 +14,7 @@ from tiny_experts import EXPERT_FAMILIES, load_expert_model, make_expert_model
 from tiny_models import load_model, make_model, write_rows
 
 EXAMPLE = ROOT / "examples" / "triton" / "training_ops.py"
-OPTIMIZER = dict(learning_rate=1e-3, warmup_steps=1, weight_decay=0, max_grad_norm=0.5)
+OPTIMIZER = dict(learning_rate=1e-3, warmup_steps=1, weight_decay=1, max_grad_norm=0.5)
 
 with_all_features = pytest.mark.skipif(
     "INGOT_ALL_LAYOUTS" not in os.environ, reason="set INGOT_ALL_LAYOUTS to run it"
@@ -124,6 +124,15 @@ def test_grpo_samples_and_learns_the_same(ingot, device, tmp_path):
     assert max(column(tmp_path / "replaced", "sampler_gap")) < 1e-4
 
 
+@pytest.mark.parametrize("family", ["qwen3", "qwen3_moe"])
+def test_a_gpu_learns_the_same_in_bf16(ingot, keys, device, tmp_path, family):
+    if device == "cpu":
+        pytest.skip("it is for a device that pads its rows and records its steps")
+    model = (make_model if family == "qwen3" else make_expert_model)(tmp_path / "model", family)
+    keys = keys | dict(model=model, precision="bf16", micro_batch_size=2, recompute="selective")
+    assert_learns_the_same(ingot, keys, tmp_path, 2e-2)
+
+
 def test_bf16_evaluates_the_same(ingot, keys):
     keys = {name: keys[name] for name in ["model", "dataset", "device"]}
     (own,), (replaced,) = (
@@ -177,7 +186,16 @@ WRONG_RESULTS = {
 }
 
 
-@pytest.mark.parametrize("fault", WRONG_RESULTS)
+RARER_FAULTS = ["only the last row's share", "no sums from a program without rows", "no stride"]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        pytest.param(f, marks=[with_all_features] if f in RARER_FAULTS else [])
+        for f in WRONG_RESULTS
+    ],
+)
 def test_a_wrong_kernel_is_refused_before_the_first_step(ingot, keys, tmp_path, fault):
     sound, wrong, words = WRONG_RESULTS[fault]
     path = spoiled(tmp_path, sound, wrong)
