@@ -95,20 +95,21 @@ static bool try_ops(const Job *job, Error *error) {
     Network network = {.dtype = job_dtype(job), .replacements = job->replacements};
     Graph *graph = model_graph_as(job->model, network, false);
     Buffer used = {0};
+    Buffer unused = {0};
     for (const CustomOp **op = job->replacements; *op != NULL; op++) {
-        if (try_op(graph, *op, error)) {
-            buffer_format(&used, "%s%s", used.size > 0 ? ", " : "", (*op)->name);
-        }
+        Buffer *list = try_op(graph, *op, error) ? &used : &unused;
+        buffer_format(list, "%s%s", list->size > 0 ? ", " : "", (*op)->name);
     }
     graph_destroy(graph);
     const char *path = job->recipe->kernels;
     if (used.size == 0) {
         error_record(error, ERROR_INPUT, "%s replaces nothing: a model of type %s has no %s", path,
-                     model_facts(job->model)->family, job->replacements[0]->name);
+                     model_facts(job->model)->family, buffer_string(&unused));
     } else if (!error_failed(error)) {
         report_message(job->reporter, "kernels from %s replace: %s", path, used.bytes);
     }
     buffer_free(&used);
+    buffer_free(&unused);
     return !error_failed(error);
 }
 
