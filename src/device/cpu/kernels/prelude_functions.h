@@ -47,7 +47,7 @@ INLINE f32v fma_f32v(f32v x, f32v y, f32v addend) {
 
 // A NaN passes through.
 INLINE f32v clamp_size(f32v x, f32 limit) {
-#if HAS_MASKS
+#if defined(__AVX__) && LANES >= 8
     __asm__("vminps %0, %1, %0\n vmaxps %0, %2, %0"
             : "+&v"(x)
             : "v"(splat_f32v(limit)), "v"(splat_f32v(-limit)));
