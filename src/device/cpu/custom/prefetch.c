@@ -1,10 +1,20 @@
 // Writes the prefetches that streams.c has planned.
 #include <inttypes.h>
 
+#include "base/integer.h"
 #include "device/cpu/custom/nest.h"
+
+enum {
+    BYTES_AHEAD = 8192, // about what memory delivers while one line is awaited
+};
 
 static int64_t element_bytes(const Nest *nest, TileValue access) {
     return dtype_size((DType)tile_at(nest->kernel, access)->integer);
+}
+
+static int64_t turns_ahead(const Nest *nest, TileValue access) {
+    int64_t count = tile_shape_size(tile_at(nest->kernel, access)->shape);
+    return divide_up(BYTES_AHEAD, count * element_bytes(nest, access));
 }
 
 // That of the current row, of an access with the nest's shape.
@@ -39,8 +49,8 @@ void nest_follow_trails(Nest *nest) {
     }
     Int32Array fetched = fetched_in_loops(nest);
     for (int64_t index = 0; index < fetched.count; index++) {
-        lines_add(&nest->row, "u64 next%d = foresee(%s);", fetched.items[index],
-                  trail(nest, fetched.items[index]));
+        lines_add(&nest->row, "u64 next%d = foresee(%s, %" PRId64 ");", fetched.items[index],
+                  trail(nest, fetched.items[index]), turns_ahead(nest, fetched.items[index]));
     }
 }
 

@@ -118,8 +118,8 @@ INLINE void follow(Trail *trail, u64 address) {
     *trail = (Trail){address, address - trail->address};
 }
 
-INLINE u64 foresee(const Trail *trail) {
-    return trail->address + trail->distance;
+INLINE u64 foresee(const Trail *trail, int turns) {
+    return trail->address + turns * trail->distance;
 }
 
 INLINE void prefetch(u64 address) {
