@@ -21,7 +21,7 @@ pytestmark = ranks.needs_mpi
 QWEN, V3, V32, V4 = EXPERT_FAMILIES
 LOPSIDED = "lopsided"
 MUON = {"optimizer": "muon"}
-LORA = {"lora_rank": 4, "learning_rate": 3e-3, "balance_bias_rate": 0, "mtp_loss_coef": 0}
+LORA = {"lora_rank": 4, "learning_rate": 1e-2, "balance_bias_rate": 0, "mtp_loss_coef": 0}
 PLACED = {"expert_placement": True}
 
 BALANCED = {"balance_loss_coef": 0.05}
@@ -31,6 +31,8 @@ FURTHER = BIASED | {"mtp_loss_coef": 0.3}
 EXTRA_LOSSES = {QWEN: {}, V3: BIASED, LOPSIDED: BIASED, V32: FURTHER, V4: BIASED}
 # At the clamp's edge a rounding switches a gradient on or off, so few values may come near it.
 CONFIGS = {V4: {"swiglu_limit": 10.0}}
+# An adapter on an indexer amplifies roundings until they turn a choice of keys, also on one rank.
+FOR_ADAPTERS = {V32: {"index_topk": 128}, V4: {"index_topk": 32}}
 
 
 def make_lopsided_model(folder):
@@ -66,10 +68,11 @@ def keys_of(device, tmp_path_factory):
     rows = {"sft": chats(17), "dpo": preferences(17)}
 
     @cache
-    def make(model, task="sft"):
+    def make(model, task="sft", is_adapted=False):
+        config = FOR_ADAPTERS.get(model, {}) if is_adapted else {}
         return dict(
             task=task,
-            model=make_any_model(folder / f"{model}-{task}", model),
+            model=make_any_model(folder / f"{model}-{task}-{is_adapted}", model, **config),
             dataset=write_rows(folder / f"{task}.jsonl", rows[task]),
             packing=False,
             batch_size=8,
@@ -87,7 +90,8 @@ def keys_of(device, tmp_path_factory):
 def train(ingot, keys_of, tmp_path_factory):
     @cache
     def run(count, model, *settings):
-        keys = keys_of(model, dict(settings).get("task", "sft")) | dict(settings)
+        keys = dict(settings)
+        keys = keys_of(model, keys.get("task", "sft"), "lora_rank" in keys) | keys
         keys |= dict(eval_dataset=keys["dataset"], validation_split=0, max_steps=STEPS, save=False)
         folder = tmp_path_factory.mktemp("run")
         output = trained(count, ingot, folder / "out", **with_placement(keys, folder))
@@ -174,7 +178,8 @@ def sometimes(*values):
     ],
 )
 def test_another_layout_resumes(ingot, keys_of, tmp_path, saver, resumer, model, changes):
-    keys = with_placement(keys_of(model) | changes, tmp_path) | dict(max_steps=6, save_steps=3)
+    keys = keys_of(model, is_adapted="lora_rank" in changes) | changes
+    keys = with_placement(keys, tmp_path) | dict(max_steps=6, save_steps=3)
     count, layout = side(saver)
     finished = trained(count, ingot, tmp_path / "whole", **keys, **layout)
     count, layout = side(resumer)
