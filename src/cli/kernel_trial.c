@@ -178,9 +178,9 @@ static bool search(KernelTrial *trial, Error *error) {
     const char **names = ARENA_ARRAY(&trial->words->arena, const char *, trial->unset.count);
     for (int64_t index = 0; index < trial->unset.count; index++) {
         names[index] = triton_parameter(function_of(trial), trial->unset.items[index]).name;
-        report_message(trial->reporter, "searching for %s", names[index]);
     }
-    JitSearch request = {names, (int32_t)trial->unset.count, propose, trial, .skips_cache = true};
+    JitSearch request = {names,           (int32_t)trial->unset.count, propose, trial,
+                         trial->reporter, .skips_cache = true};
     JitChoice choice;
     if (!jit_search(trial->kernel, &request, &choice, error) ||
         !choose_sizes(trial, choice.sizes, error)) {

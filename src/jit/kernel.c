@@ -113,7 +113,7 @@ JitVariant *jit_kernel_prepare(JitKernel *kernel, const JitCall *call, JitBindin
     }
     for (int32_t index = 0; index < binding->pointer_count; index++) {
         if (call->tensors[index].is_read_only && jit_variant_writes(variant, index)) {
-            error_record(error, ERROR_INPUT, "%s: %s is read-only, and the kernel writes to it",
+            error_record(error, ERROR_INPUT, "%s: %s is read-only, and the kernel may write to it",
                          triton_function_name(kernel->function), binding->pointers[index].name);
             return NULL;
         }

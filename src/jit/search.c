@@ -139,6 +139,9 @@ static bool sweep_options(Searcher *searcher, Error *error) {
                                 varies_stages ? STAGES[stages] : call.options.stages};
         }
     }
+    if (count > 1) {
+        report_message(searcher->search->reporter, "timing %d choices of warps and stages", count);
+    }
     int32_t winner = count > 1 ? jit_race(&searcher->prober.timer, calls, count, NULL, error) : 0;
     if (winner >= 0) {
         searcher->choice.options = calls[winner].options;
@@ -155,6 +158,8 @@ static bool sweep_sizes(Searcher *searcher, Error *error) {
     for (int32_t turn = 0; turn < MOST_ROUNDS * count && settled < count; turn++) {
         int32_t axis = turn % count;
         int64_t before = searcher->choice.sizes[axis];
+        report_message(searcher->search->reporter, "searching for %s%s",
+                       searcher->search->names[axis], turn < count ? "" : " again");
         Error own = {0};
         if (!searcher_sweep(searcher, axis, &own, error)) {
             return false;

@@ -17,6 +17,7 @@ typedef struct {
     int32_t count;            // may be 0
     JitProposer *propose;
     void *context;
+    const Reporter *reporter; // is told of each size's turn; may be NULL
     bool skips_cache; // on disk, where the choice is kept under all that the call says but floats
 } JitSearch;
 

@@ -5,6 +5,7 @@ import math
 import re
 import threading
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -115,6 +116,31 @@ def test_warmup_compiles_and_does_not_launch(device):
     assert compiled.metadata.num_warps == 4
 
 
+def test_a_compiled_kernel_sizes_a_grid_and_is_launched_with_or_without_its_constants(device):
+    x, total = torch.ones(64, device=device), torch.zeros(64, device=device)
+    compiled = add.warmup(x, total, total, 64, BLOCK=64, num_warps=16, grid=(1,))
+    limits = triton.runtime.driver.active.utils.get_device_properties()
+    assert limits["max_num_regs"] // (compiled.n_regs * limits["warpSize"] * 16) >= 1
+    assert limits["max_shared_mem"] // compiled.metadata.shared >= 1
+    compiled[(1, 1, 1)](x, total, total, 64, 64)
+    again = compiled[(1, 1, 1)](x, total, total, 64)
+    assert torch.equal(total, 2 * x)
+    assert again.metadata == compiled.metadata
+    with pytest.raises(TypeError, match="add takes 5 arguments, or 4 without"):
+        compiled[(1,)](x)
+
+
+def test_a_launch_gives_the_compiled_kernel_which_holds_no_tensor(device):
+    x = torch.ones(64, device=device)
+    compiled = triton.autotune([triton.Config({"BLOCK": 64})])(add)[(1,)](x, x, x, 64)
+    reference = weakref.ref(x)
+    del x
+    assert reference() is None
+    assert "tile_kernel" in compiled.asm["source"]
+    with pytest.raises(KeyError, match="makes no ptx"):
+        compiled.asm["ptx"]
+
+
 # --- Globals ---
 
 
@@ -156,6 +182,65 @@ def test_globals_closures_and_functions_are_resolved_and_a_change_is_seen(device
     assert result(kernel, scaled) == 9
 
 
+def test_a_change_is_seen_wherever_it_lies_and_an_equal_value_is_none(capsys):
+    settings, terms, shift = types.SimpleNamespace(gain=1.0), [1.0], 0.0
+
+    @triton.jit
+    def inner():
+        return settings.gain * terms[0] + shift
+
+    module = types.ModuleType("module")
+    module.table = (inner,)
+
+    @triton.jit
+    def outer(x_ptr):
+        tl.static_print("compiled")
+        tl.store(x_ptr, module.table[0]())
+
+    def result():
+        x = np.zeros(1, np.float32)
+        outer[(1,)](x)
+        return x.item(), "compiled" in capsys.readouterr().out
+
+    assert result() == (1, True)
+    settings.gain = float("1")
+    assert result() == (1, False)
+    settings.gain = 2.0
+    assert result() == (2, True)
+    terms[0] = 0.5
+    assert result() == (1, True)
+    shift = 1.0
+    assert result() == (2, True)
+
+
+def test_a_helper_keeps_the_defaults_that_it_was_defined_with():
+    made = []
+    for number in (1.0, 2.0):
+
+        @triton.jit
+        def helper(first=number, second=0.0, *, third=number * 0):
+            return first + second + third
+
+        made.append(helper)
+
+    @triton.jit
+    def kernel(x_ptr, HELPER: tl.constexpr):
+        tl.store(x_ptr, HELPER())
+
+    x = np.zeros(1, np.float32)
+    kernel[(1,)](x, made[0])
+    assert x.item() == 1
+
+
+def test_a_function_whose_file_has_been_edited_is_refused(tmp_path):
+    path = tmp_path / "edited.py"
+    scope = {}
+    exec(compile("def first(x): pass\n", path, "exec"), scope)
+    path.write_text("def second(x): pass\n")
+    with pytest.raises(ValueError, match="edited.py:1: `def first` is not there"):
+        triton.jit(scope["first"])
+
+
 # --- Refusals ---
 
 X = torch.zeros(64)
@@ -174,6 +259,7 @@ X = torch.zeros(64)
         ((1,), (X, np.zeros(64, ">f4"), X, 64), {}, TypeError, "y_ptr: .* no type for >f4"),
         ((1,), (X, np.zeros(257, "u1")[1:].view("f4"), X, 64), {}, ValueError, "not aligned"),
         (1, (X, X, X, 64), {}, TypeError, "a grid is a tuple of 1 to 3 integers"),
+        ((1.0,), (X, X, X, 64), {}, TypeError, "a grid is a tuple of 1 to 3 integers"),
         ((-1,), (X, X, X, 64), {}, ValueError, "grid"),
         ((2**20, 2**20), (X, X, X, 64), {}, ValueError, r"grid is \(1048576, 1048576, 1\)"),
     ],

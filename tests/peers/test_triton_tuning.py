@@ -2,6 +2,7 @@
 
 import json
 import math
+import signal
 
 import pytest
 import torch
@@ -177,3 +178,30 @@ def test_the_search_refuses_what_it_cannot_vouch_for(device, way, given, cause):
     with pytest.raises(ValueError, match=cause):
         by_blocks[blocks_of(2)](x, out, torch.tensor([2], device=device), way, **given)
     assert not out.any()
+
+
+def test_an_empty_launch_needs_no_search(device, tmp_path):
+    empty = torch.empty(0, device=device)
+    add[blocks_of(0)](empty, empty, empty, 0)
+    assert count_choices(tmp_path) == 0
+
+
+def test_ctrl_c_stops_a_search_and_leaves_the_tensors(tmp_path):
+    x = torch.ones(77)
+    handler = signal.getsignal(signal.SIGINT)
+    went_on = []
+
+    def grid(meta):
+        if meta["BLOCK"] == 2:
+            signal.raise_signal(signal.SIGINT)
+            went_on.append(True)  # it is held back until the library has returned
+        return (triton.cdiv(77, meta["BLOCK"]),)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            add[grid](x, x, x, 77)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert went_on and torch.equal(x, torch.ones(77)) and count_choices(tmp_path) == 0

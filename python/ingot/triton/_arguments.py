@@ -41,13 +41,18 @@ class Placeholder(NamedTuple):
     dtype: Any
 
 
-@functools.cache
-def _lasting_text(text: str) -> ctypes.Array[ctypes.c_char]:
-    return ctypes.create_string_buffer(text.encode())
+_LASTING: dict[bytes, ctypes.Array[ctypes.c_char]] = {}
+
+
+def lasting_address(content: bytes) -> int:
+    """Of a copy that is never freed. Of two threads' copies, functools.cache could drop either."""
+    if content not in _LASTING:
+        _LASTING.setdefault(content, ctypes.create_string_buffer(content))
+    return ctypes.addressof(_LASTING[content])
 
 
 def _head(kind: int, text: str = "", place: Place = CPU, is_constant: bool = False) -> bytes:
-    return _native.HEAD.pack(kind, is_constant, ctypes.addressof(_lasting_text(text)), *place)
+    return _native.HEAD.pack(kind, is_constant, lasting_address(text.encode()), *place)
 
 
 def pack_text(kind: int, text: str) -> bytes:

@@ -9,6 +9,7 @@ from typing import Any
 
 from ingot.triton import _native
 from ingot.triton._arguments import is_tensor, place_of
+from ingot.triton._compiled import CompiledKernel
 from ingot.triton._jit import Grid, KernelInterface
 from ingot.triton._native import Launch, native
 from ingot.triton._search import Searcher
@@ -48,11 +49,12 @@ class Heuristics(_Wrapper):
     def unset(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> list[str]:
         return [name for name in self.fn.unset(arguments, keywords) if name not in self.values]
 
-    def launch(self, grid: Grid, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+    def launch(
+        self, grid: Grid, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> CompiledKernel:
         if self.unset(arguments, keywords):
-            self._searcher.launch(grid, arguments, keywords)
-        else:
-            self.fn.launch(grid, arguments, self._add_values(arguments, keywords))
+            return self._searcher.launch(grid, arguments, keywords)
+        return self.fn.launch(grid, arguments, self._add_values(arguments, keywords))
 
     def warmup(self, *arguments: Any, grid: Grid, **keywords: Any) -> Any:
         return self.fn.warmup(*arguments, grid=grid, **self._add_values(arguments, keywords))
@@ -141,7 +143,8 @@ class Autotuner(_Wrapper):
         device = described[0][0]
         launches = (Launch * len(configs))(*(launch for _, launch in described))
         named = self._named(arguments) | keywords
-        errand, fastest, seconds = Errand(), ctypes.c_int32(), (ctypes.c_double * len(configs))()
+        errand = Errand(f"timing {len(configs)} configurations of {self.__name__}")
+        fastest, seconds = ctypes.c_int32(), (ctypes.c_double * len(configs))()
         hook = self._make_hook(errand, configs, named)
         contest = _native.Contest(launches, len(configs), repr(key).encode(), hook, None, seconds)
         kernel = self.function.kernel_on(device)
@@ -170,15 +173,18 @@ class Autotuner(_Wrapper):
                 print(f"{self.__name__} at {key[:-1]} takes {config}")
         return config
 
-    def launch(self, grid: Grid, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+    def launch(
+        self, grid: Grid, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> CompiledKernel:
         if not self.configs:
-            self.best_config = self._searcher.launch(grid, arguments, keywords)
-            return
+            compiled = self._searcher.launch(grid, arguments, keywords)
+            self.best_config = self._searcher.last_choice
+            return compiled
         config = self.best_config = self._choose(grid, arguments, keywords)
         keywords = self._merge(config, keywords)
         if config.pre_hook:
             config.pre_hook(self._named(arguments) | keywords)
-        self.fn.launch(grid, arguments, keywords)
+        return self.fn.launch(grid, arguments, keywords)
 
     def warmup(self, *arguments: Any, grid: Grid, **keywords: Any) -> list[Any]:
         return [

@@ -1,27 +1,29 @@
 """A Python function's source and globals, as the library's IngotFunction."""
 
-import contextlib
 import ctypes
-import dis
+import functools
 import inspect
 import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ingot.triton import _native
-from ingot.triton._arguments import FULL, Unusable, is_tensor, pack_function, pack_text
+from ingot.triton._arguments import (
+    FULL,
+    Unusable,
+    is_tensor,
+    lasting_address,
+    pack_function,
+    pack_text,
+)
 from ingot.triton._native import native
+from ingot.triton._source import DEFAULT_PREFIX, name_defaults, read_source
+from ingot.triton._types import unwrap
+from ingot.triton._watch import Watch
 from ingot.triton.errors import CompilationError
 
 _MISSING = object()
 _NAMING_ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__")
-
-
-def _globals_read_by(code: types.CodeType) -> Iterator[str]:
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _globals_read_by(constant)
 
 
 def _innermost(value: Any) -> Any:
@@ -31,20 +33,40 @@ def _innermost(value: Any) -> Any:
     return value
 
 
+def _functions_in(value: Any) -> Iterator["SourceFunction"]:
+    value = _innermost(unwrap(value))
+    if isinstance(value, SourceFunction):
+        yield value
+    elif isinstance(value, tuple | list):
+        for item in value:
+            yield from _functions_in(item)
+
+
+def _contents_of(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # it has no value yet
+        return _MISSING
+
+
 class Parsed:
     """One IngotFunction. It is never freed, as other kernels' variants may name it."""
 
     def __init__(self, function: "SourceFunction"):
         self._fn = function.fn
+        self._defaults = {
+            DEFAULT_PREFIX + name: parameter.default
+            for name, parameter in function.signature.parameters.items()
+            if parameter.default is not parameter.empty
+        }
         self._owners: dict[str, Any] = {}  # modules and objects, by the names they were given
-        self._answer: Any = None
         self._resolver = _native.Resolver(self._resolve)
-        self.watched = function.find_globals(set())
+        self.watch = Watch()
         self.kernels: dict[_native.Device, ctypes.c_void_p] = {}
         self.handle = ctypes.c_void_p()
         source = _native.Source(
             self._fn.__code__.co_filename.encode(errors="replace"),
-            function.src.encode(),
+            name_defaults(function.src) if self._defaults else function.src.encode(),
             function.starting_line_number,
             self._resolver,
             None,
@@ -55,15 +77,17 @@ class Parsed:
             raise CompilationError(_native.last_error())
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
-    def _look_up(self, name: str) -> Any:
+    def _reader_of(self, name: str) -> Callable[[], Any]:
+        """What gives the name's present value, or _MISSING."""
         owner, _, member = name.rpartition(".")
         if owner:
-            value = self._owners[owner] if owner in self._owners else self._look_up(owner)
-            return _MISSING if value is _MISSING else getattr(value, member, _MISSING)
-        if name in self._fn.__code__.co_freevars and self._fn.__closure__:
-            with contextlib.suppress(ValueError):  # it has no value yet
-                return self._fn.__closure__[self._fn.__code__.co_freevars.index(name)].cell_contents
-        return self._fn.__globals__.get(name, _MISSING)
+            value = self._owners[owner] if owner in self._owners else self._reader_of(owner)()
+            return functools.partial(getattr, value, member, _MISSING)
+        if name in self._fn.__code__.co_freevars:
+            cell = self._fn.__closure__[self._fn.__code__.co_freevars.index(name)]
+            return functools.partial(_contents_of, cell)
+        scope = self._defaults if name in self._defaults else self._fn.__globals__
+        return functools.partial(scope.get, name, _MISSING)
 
     def _pack(self, name: str, value: Any) -> bytes:
         if isinstance(value, types.ModuleType):
@@ -84,16 +108,22 @@ class Parsed:
         self._owners[name] = value
         return pack_text(_native.IMPORTED, name)
 
+    def _answer(self, name: str) -> bytes | None:
+        read = self._reader_of(name)
+        value = read()
+        if value is _MISSING:
+            return None
+        self.watch.add(name, read, value)
+        for callee in _functions_in(value):
+            self.watch.add_callee(callee.parsed().watch)
+        return self._pack(name, value)
+
     def _resolve(self, _context: int, name: bytes) -> int | None:
         try:
-            value = self._look_up(name.decode())
-            if value is _MISSING:
-                return None
-            packed = self._pack(name.decode(), value)
+            packed = self._answer(name.decode())
         except Exception as error:  # it could not pass through the library
             packed = pack_text(_native.UNUSABLE, str(error))
-        self._answer = ctypes.create_string_buffer(packed)
-        return ctypes.addressof(self._answer)
+        return None if packed is None else lasting_address(packed)
 
 
 class SourceFunction:
@@ -111,13 +141,7 @@ class SourceFunction:
         self.arg_names = list(self.signature.parameters)
         self.do_not_specialize = self._names_of(do_not_specialize)
         self.do_not_specialize_on_alignment = self._names_of(do_not_specialize_on_alignment)
-        try:
-            lines, self.starting_line_number = inspect.getsourcelines(self.fn)
-        except OSError as error:
-            raise ValueError(
-                f"{self.fn.__name__} must be defined in a file, as its source is compiled"
-            ) from error
-        self.src = "".join(lines)
+        self.src, self.starting_line_number = read_source(self.fn)
         self._parsed: Parsed | None = None
 
     def _names_of(self, parameters: Sequence[int | str] | None) -> list[str]:
@@ -125,29 +149,10 @@ class SourceFunction:
         wanted = parameters or ()
         return [name for i, name in enumerate(self.arg_names) if name in wanted or i in wanted]
 
-    def find_globals(self, seen: set[int]) -> list[tuple[dict[str, Any], str, Any]]:
-        """Those that it and its callees read, but modules: each one's scope, name and value."""
-        seen.add(id(self))
-        scope = self.fn.__globals__
-        found = []
-        for name in set(_globals_read_by(self.fn.__code__)) & scope.keys():
-            if not isinstance(scope[name], types.ModuleType):
-                found.append((scope, name, scope[name]))
-            callee = _innermost(scope[name])
-            if isinstance(callee, SourceFunction) and id(callee) not in seen:
-                found += callee.find_globals(seen)
-        return found
-
     def parsed(self) -> Parsed:
-        """It starts afresh once a global that it reads has been given another value."""
-        parsed = self._parsed
-        if parsed is not None:
-            for scope, name, value in parsed.watched:
-                if scope.get(name) is not value:
-                    break
-            else:
-                return parsed
-        self._parsed = Parsed(self)
+        """It starts afresh once something that it was compiled with has another value."""
+        if self._parsed is None or self._parsed.watch.has_changed():
+            self._parsed = Parsed(self)
         return self._parsed
 
     def pack_as_argument(self) -> bytes:

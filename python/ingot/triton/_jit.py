@@ -1,6 +1,5 @@
 """@triton.jit: binds a launch's arguments, and hands them to the library."""
 
-import contextlib
 import ctypes
 import functools
 import inspect
@@ -8,16 +7,24 @@ import operator
 import os
 import struct
 import sys
-import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ingot._library import IngotError, check
+from ingot._library import check
 from ingot.triton import _native
 from ingot.triton._arguments import FULL, QUICK, Placeholder, Unusable, place_of
+from ingot.triton._compiled import CompiledKernel
 from ingot.triton._function import SourceFunction
-from ingot.triton._native import ARGUMENT_BYTES, Device, Launch, device_at, native
-from ingot.triton.errors import CompilationError, CompileTimeAssertionFailure, OutOfResources
+from ingot.triton._native import (
+    ARGUMENT_BYTES,
+    Device,
+    Launch,
+    device_at,
+    error_of,
+    native,
+    on_device,
+)
+from ingot.triton.errors import CompilationError
 
 Grid = Sequence[int] | Callable[[dict[str, Any]], Sequence[int]]
 
@@ -37,22 +44,23 @@ class KernelInterface:
     fn: Any
     arg_names: list[str]
 
-    def __getitem__(self, grid: Grid) -> Callable[..., None]:
+    def __getitem__(self, grid: Grid) -> Callable[..., CompiledKernel]:
         return functools.partial(self._enter, grid)
 
-    def _enter(self, grid: Grid, /, *arguments: Any, **keywords: Any) -> None:
+    def _enter(self, grid: Grid, /, *arguments: Any, **keywords: Any) -> CompiledKernel:
         dynamo = sys.modules.get("torch._dynamo")
         if dynamo is not None and sys.modules["torch"].compiler.is_dynamo_compiling():
-            dynamo.disable(self.launch)(grid, arguments, keywords)
-        else:
-            self.launch(grid, arguments, keywords)
+            return dynamo.disable(self.launch)(grid, arguments, keywords)
+        return self.launch(grid, arguments, keywords)
 
     def run(self, *arguments: Any, grid: Grid, warmup: bool = False, **keywords: Any) -> Any:
         if warmup:
             return self.warmup(*arguments, grid=grid, **keywords)
         return self[grid](*arguments, **keywords)
 
-    def launch(self, grid: Grid, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+    def launch(
+        self, grid: Grid, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> CompiledKernel:
         raise NotImplementedError
 
     def warmup(self, *arguments: Any, grid: Grid, **keywords: Any) -> Any:
@@ -83,36 +91,21 @@ def _make_binder(name: str, signature: inspect.Signature) -> Callable[..., Any]:
     return binder
 
 
-def on_device(device: Device) -> contextlib.AbstractContextManager[Any]:
-    """The library makes its GPU the current one. This puts the caller's back."""
-    if device.gpu is None:
-        return contextlib.nullcontext()
-    return sys.modules["torch"].cuda.device(device.gpu)
-
-
-class CompiledKernel:
-    """What `warmup` returns. `asm["source"]` is the generated C or CUDA."""
-
-    def __init__(self, name: str, launch: Launch, info: _native.KernelInfo):
-        self.name = name
-        self.asm = {"source": info.source.decode()}
-        self.metadata = types.SimpleNamespace(
-            name=name, num_warps=launch.warps or 4, shared=info.scratch_bytes
-        )
-        self.n_regs = min(255, 65536 // max(info.threads, 1))  # the most that it can have
-
-    def _init_handles(self) -> None:
-        """It is loaded already."""
-
-
 class JITFunction(SourceFunction, KernelInterface):
     def __init__(self, fn: Callable[..., Any], debug: bool | None = None, **specializations: Any):
         super().__init__(fn, **specializations)
         self.debug = bool(debug) or _CHECKS_ALL
+        constants = {
+            number: parameter
+            for number, parameter in enumerate(self.signature.parameters.values())
+            if "constexpr" in str(parameter.annotation)
+        }
+        self.constexprs = list(constants)
+        self.constant_names = [parameter.name for parameter in constants.values()]
         self._required_constants = [
             (number, parameter.name)
-            for number, parameter in enumerate(self.signature.parameters.values())
-            if "constexpr" in str(parameter.annotation) and parameter.default is parameter.empty
+            for number, parameter in constants.items()
+            if parameter.default is parameter.empty
         ]
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
@@ -162,20 +155,32 @@ class JITFunction(SourceFunction, KernelInterface):
 
     def _count_programs(self, grid: Grid, values: Sequence[Any]) -> Sequence[int]:
         counts = grid(dict(zip(self.arg_names, values, strict=True))) if callable(grid) else grid
-        if not isinstance(counts, tuple | list) or not 1 <= len(counts) <= 3:
+        try:
+            padded = (*map(operator.index, counts), 1, 1)
+        except TypeError:
+            padded = ()
+        if not 3 <= len(padded) <= 5:
             raise TypeError(f"{self.fn.__name__}: a grid is a tuple of 1 to 3 integers: {counts!r}")
-        padded = (*map(operator.index, counts), 1, 1)[:3]
         if max(padded) >= 2**31 or min(padded) < 0:
             raise ValueError(
                 f"{self.fn.__name__}: {counts} is not a grid of 0 to 2^31 - 1 programs"
             )
-        return padded
+        return padded[:3]
 
     def describe(
         self, grid: Grid, arguments: tuple[Any, ...], keywords: dict[str, Any], in_full: bool = True
     ) -> tuple[Device, Launch]:
         """Unless `in_full`, the launch may lack the tensors' spans."""
-        values, options = self._bind(*arguments, **keywords)
+        return self._describe(grid, *self._bind(*arguments, **keywords), keywords, in_full)
+
+    def _describe(
+        self,
+        grid: Grid,
+        values: Sequence[Any],
+        options: dict[str, Any],
+        keywords: dict[str, Any],
+        in_full: bool,
+    ) -> tuple[Device, Launch]:
         if not _OPTIONS.issuperset(options):
             unknown = min(options.keys() - _OPTIONS)
             raise TypeError(f"{self.fn.__name__} has no parameter or option {unknown}")
@@ -199,15 +204,18 @@ class JITFunction(SourceFunction, KernelInterface):
             device.stream(),
         )
 
-    def launch(self, grid: Grid, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+    def launch(
+        self, grid: Grid, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> CompiledKernel:
         try:
-            device, launch = self.describe(grid, arguments, keywords, False)
+            values, options = self._bind(*arguments, **keywords)
         except TypeError:
             if not self.unset(arguments, keywords):
                 raise
-            device = None
-        if device is None:
+            values = None
+        if values is None:
             return self._searcher.launch(grid, arguments, keywords)
+        device, launch = self._describe(grid, values, options, keywords, False)
         kernel = self.kernel_on(device)
         if device.is_current():
             status = native().ingot_kernel_launch(kernel, launch)
@@ -216,6 +224,7 @@ class JITFunction(SourceFunction, KernelInterface):
                 status = native().ingot_kernel_launch(kernel, launch)
         if status != 0:
             raise error_of(status)
+        return CompiledKernel(self, device, kernel, launch, [values[i] for i in self.constexprs])
 
     def warmup(
         self, *arguments: Any, grid: Grid, target: str | None = None, **keywords: Any
@@ -228,14 +237,13 @@ class JITFunction(SourceFunction, KernelInterface):
             raise ValueError(f"target is {target!r}, and must be one of {list(_TARGETS)}")
         arguments = tuple(map(_as_tensor, arguments))
         keywords = {name: _as_tensor(value) for name, value in keywords.items()}
-        device, launch = self.describe(grid, arguments, keywords)
+        values, options = self._bind(*arguments, **keywords)
+        device, launch = self._describe(grid, values, options, keywords, True)
         device = device if target is None else device_at(_TARGETS[target])
-        info = _native.KernelInfo()
-        with on_device(device):
-            status = native().ingot_kernel_compile(self.kernel_on(device), launch, info)
-        if status != 0:
-            raise error_of(status)
-        return CompiledKernel(self.fn.__name__, launch, info)
+        constants = [values[number] for number in self.constexprs]
+        compiled = CompiledKernel(self, device, self.kernel_on(device), launch, constants)
+        compiled._init_handles()
+        return compiled
 
 
 def _stages_of(num_stages: int | None) -> int:
@@ -254,20 +262,6 @@ def default_place() -> _native.Place:
     if torch is None or not torch.cuda.is_available():
         return _native.CPU
     return _native.Place(_native.DL_CUDA, torch.cuda.current_device())
-
-
-def error_of(status: int) -> Exception:
-    """Of the library's last failure. Only a message about source has a line with a caret."""
-    message = _native.last_error()
-    if status == _native.NO_MEMORY:
-        return OutOfResources(message)
-    if status != _native.BAD_INPUT:
-        return IngotError(message)
-    if not any(line.strip() == "^" for line in message.splitlines()):
-        return ValueError(message)
-    return (CompileTimeAssertionFailure if "static_assert" in message else CompilationError)(
-        message
-    )
 
 
 def jit(

@@ -1,5 +1,6 @@
 """The part of libingot that runs Triton kernels. Each declaration is the twin of one in ingot.h."""
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -20,7 +21,8 @@ from ctypes import (
 )
 from typing import Any, NamedTuple
 
-from ingot._library import DL_CPU, DL_CUDA, DLDevice, Listener, check, declare, library
+from ingot._library import DL_CPU, DL_CUDA, DLDevice, IngotError, Listener, check, declare, library
+from ingot.triton.errors import CompilationError, CompileTimeAssertionFailure, OutOfResources
 
 NONE, BOOL, INTEGER, UNSIGNED, REAL, STRING, TYPE, IMPORTED = range(1, 9)
 FUNCTION, TUPLE, POINTER_KIND, UNUSABLE = range(9, 13)
@@ -105,6 +107,20 @@ def last_error() -> str:
     return native().ingot_error().decode(errors="replace")
 
 
+def error_of(status: int) -> Exception:
+    """Of the library's last failure. Only a message about source has a line with a caret."""
+    message = last_error()
+    if status == NO_MEMORY:
+        return OutOfResources(message)
+    if status != BAD_INPUT:
+        return IngotError(message)
+    if not any(line.strip() == "^" for line in message.splitlines()):
+        return ValueError(message)
+    return (CompileTimeAssertionFailure if "static_assert" in message else CompilationError)(
+        message
+    )
+
+
 def names(words: Any) -> Any:
     """An array of strings that ends with NULL."""
     encoded = [word.encode() for word in words]
@@ -160,6 +176,13 @@ def device_at(place: Place) -> Device:
         return Device(place)
     with sys.modules["torch"].cuda.device(place.number):  # opening it makes it current
         return Device(place)
+
+
+def on_device(device: Device) -> contextlib.AbstractContextManager[Any]:
+    """The library makes its GPU the current one. This puts the caller's back."""
+    if device.gpu is None:
+        return contextlib.nullcontext()
+    return sys.modules["torch"].cuda.device(device.gpu)
 
 
 os.register_at_fork(after_in_child=device_at.cache_clear)  # their threads stay with the parent

@@ -6,6 +6,7 @@ from typing import Any
 
 from ingot.triton import _native
 from ingot.triton._arguments import is_tensor
+from ingot.triton._compiled import CompiledKernel
 from ingot.triton._jit import Grid, KernelInterface
 from ingot.triton._native import Launch, native
 from ingot.triton._tuning import Config, Errand
@@ -30,6 +31,10 @@ def _outline(value: Any) -> Hashable:
     return _Any.REAL if isinstance(value, float) else value
 
 
+def _is_empty(launch: Launch) -> bool:
+    return 0 in (launch.grid_0, launch.grid_1, launch.grid_2)
+
+
 class Searcher:
     """Searches anew for other shapes, integers or grids; or, if there are `keys`, for those."""
 
@@ -37,6 +42,18 @@ class Searcher:
         self._kernel = kernel
         self._keys = keys
         self.cache: dict[Hashable, Config] = {}
+        self.last_choice: Config | None = None
+
+    def _describe(
+        self,
+        sizes: dict[str, int],
+        grid: Grid,
+        arguments: tuple[Any, ...],
+        keywords: dict[str, Any],
+        in_full: bool = True,
+    ) -> tuple[_native.Device, Launch]:
+        completed = self._kernel.complete(arguments, keywords | sizes)
+        return self._kernel.function.describe(grid, arguments, completed, in_full)
 
     def _search(
         self, names: list[str], grid: Grid, arguments: tuple[Any, ...], keywords: dict[str, Any]
@@ -45,26 +62,29 @@ class Searcher:
         proposals = []  # which keep their arguments alive
 
         def describe(sizes: Any) -> tuple[_native.Device, Launch]:
-            given = keywords | dict(zip(names, sizes, strict=False))
-            return function.describe(grid, arguments, self._kernel.complete(arguments, given))
+            return self._describe(dict(zip(names, sizes, strict=False)), grid, arguments, keywords)
 
         def propose(sizes: Any, launch: Any) -> None:
             proposals.append(describe(sizes)[1])
             launch[0] = proposals[-1]
 
         device, _ = describe([_SOME_SIZE] * len(names))
-        errand, choice = Errand(), _native.Choice()
+        sought = ", ".join(names) or "num_warps and num_stages"
+        errand = Errand(f"searching for {sought} of {function.fn.__name__}")
+        choice = _native.Choice()
         proposer = _native.Proposer(errand.guard(propose))
         search = native().ingot_kernel_search
         kernel = function.kernel_on(device)
         errand.run(device, search, kernel, _native.names(names), proposer, None, choice)
         return Config(dict(zip(names, choice.sizes, strict=False)), choice.warps, choice.stages)
 
-    def choose(self, grid: Grid, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Config:
+    def _choose(self, grid: Grid, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Config:
         kernel = self._kernel
         names = kernel.unset(arguments, keywords)
-        some = kernel.complete(arguments, keywords | dict.fromkeys(names, _SOME_SIZE))
-        device, launch = kernel.function.describe(grid, arguments, some, False)
+        some, least = dict.fromkeys(names, _SOME_SIZE), dict.fromkeys(names, 1)
+        device, launch = self._describe(some, grid, arguments, keywords, False)
+        if _is_empty(launch) and _is_empty(self._describe(least, grid, arguments, keywords)[1]):
+            return Config(some)
         named = dict(zip(kernel.arg_names, arguments, strict=False)) | keywords
         key: tuple[Hashable, ...] = (device, kernel.function.parsed(), *named)
         if self._keys:
@@ -76,7 +96,8 @@ class Searcher:
             self.cache[key] = self._search(names, grid, arguments, keywords)
         return self.cache[key]
 
-    def launch(self, grid: Grid, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Config:
-        config = self.choose(grid, arguments, keywords)
-        self._kernel.launch(grid, arguments, config.all_kwargs() | keywords)
-        return config
+    def launch(
+        self, grid: Grid, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> CompiledKernel:
+        config = self.last_choice = self._choose(grid, arguments, keywords)
+        return self._kernel.launch(grid, arguments, config.all_kwargs() | keywords)

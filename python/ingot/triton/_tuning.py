@@ -1,13 +1,18 @@
 """What autotune and the search for block sizes share."""
 
+import contextlib
 import ctypes
 import dataclasses
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ingot.triton import _native
-from ingot.triton._jit import error_of, on_device
+from ingot.triton._native import error_of, on_device
+
+_QUIET_SECONDS = 3.0
 
 
 @dataclasses.dataclass(eq=False)
@@ -42,12 +47,13 @@ class Config:
 
 
 class Errand:
-    """A call of the library that calls back into Python, where anything may be raised."""
+    """A long call of the library that calls back into Python, where anything may be raised."""
 
-    def __init__(self) -> None:
+    def __init__(self, task: str):
+        self._task = task
         self._raised: BaseException | None = None
 
-    def guard(self, callback: Callable[..., None]) -> Callable[..., bool]:
+    def guard(self, callback: Callable[..., Any]) -> Callable[..., bool]:
         def guarded(_context: ctypes.c_void_p, *arguments: Any) -> bool:
             try:
                 callback(*arguments)
@@ -57,8 +63,33 @@ class Errand:
 
         return guarded
 
+    @contextlib.contextmanager
+    def _announced(self) -> Iterator[None]:
+        notice = f"ingot: {self._task}; the choice will be kept on disk"
+        timer = threading.Timer(_QUIET_SECONDS, lambda: print(notice, file=sys.stderr))
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    @contextlib.contextmanager
+    def _interruptible(self) -> Iterator[None]:
+        """Python would raise a Ctrl-C on entering a callback, before its guard, and lose it."""
+        is_main = threading.current_thread() is threading.main_thread()
+        handler = signal.getsignal(signal.SIGINT)
+        if not (is_main and callable(handler)):
+            yield
+            return
+        guarded = self.guard(handler)
+        signal.signal(signal.SIGINT, lambda *arguments: guarded(None, *arguments))
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, handler)
+
     def run(self, device: _native.Device, function: Callable[..., int], *arguments: Any) -> None:
-        with on_device(device):
+        with on_device(device), self._announced(), self._interruptible():
             status = function(*arguments)
             if status == _native.NO_MEMORY and device.gpu is not None:
                 sys.modules["torch"].cuda.empty_cache()  # which may hold all of the GPU's memory

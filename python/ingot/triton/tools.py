@@ -27,7 +27,11 @@ class TensorDescriptor:
     def from_tensor(
         tensor: Any, block_shape: Sequence[int], padding: str = "zero"
     ) -> "TensorDescriptor":
-        return TensorDescriptor(tensor, tensor.shape, tensor.stride(), block_shape, padding)
+        if hasattr(tensor, "stride"):
+            strides = tensor.stride()
+        else:
+            strides = [stride // tensor.itemsize for stride in tensor.strides]
+        return TensorDescriptor(tensor, tensor.shape, strides, block_shape, padding)
 
     def as_tuple(self) -> tuple[Any, ...]:
         block_shape = constexpr(tuple(self.block_shape))
