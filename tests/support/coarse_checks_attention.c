@@ -142,12 +142,20 @@ static int64_t key_length(const AttentionCase *spec, int64_t sequence) {
     return spec->key_lengths[0] == 0 ? spec->lengths[sequence] : spec->key_lengths[sequence];
 }
 
+// DeepSeek-V3's own forward kernel is taken only where sequences may be long.
+static int64_t least_longest(const AttentionCase *spec) {
+    if (spec->is_dense) {
+        return 0;
+    }
+    return spec->sizes.key == 192 && spec->heads.query == spec->heads.key ? 4096 : 256;
+}
+
 static AttentionCall describe_call(const Trial *trial, const AttentionCase *spec) {
     AttentionCall call = {
         .same_spans = spec->key_lengths[0] == 0,
         .sequences = count_sequences(spec),
         .is_dense = spec->is_dense,
-        .longest = spec->is_dense ? 0 : 256,
+        .longest = least_longest(spec),
         .heads = spec->heads.query,
         .key_heads = spec->heads.key,
         .key_size = spec->sizes.key,

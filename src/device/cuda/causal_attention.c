@@ -11,6 +11,7 @@ enum {
     BLOCK_ROWS = 2 * CAUSAL_TILE,
     BAND_ROWS = CAUSAL_CLUSTER * BLOCK_ROWS,
     PREPARE_BLOCKS = 128,
+    SHORTEST_FORWARD = 4096, // on sequences of 1,000, cuDNN's forward pass takes 0.6 of the time
 };
 
 // The twin of causal::Problem.
@@ -45,6 +46,9 @@ static bool has_suitable_heads(const AttentionCall *call) {
 
 bool causal_attention_takes(const Gpu *gpu, const CoarseCall *call) {
     const AttentionCall *attention = &call->attention;
+    if (call->kind == COARSE_ATTENTION && attention->longest < SHORTEST_FORWARD) {
+        return false;
+    }
     return gpu->capability == HOPPER_CAPABILITY && !gpu->options.deterministic &&
            cuda_attention_is_plain_causal(attention) && has_suitable_heads(attention) &&
            lies_well(call);
