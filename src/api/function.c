@@ -4,16 +4,18 @@
 #include "api/status.h"
 #include "base/memory.h"
 
-static const IngotArgument *resolve_usual(void *context, const char *name) {
+static void resolve_usual(void *context, const char *name, const IngotArgument **answer) {
     (void)context;
     static const IngotArgument TRITON = {INGOT_IMPORTED, .text = "triton"};
     static const IngotArgument LANGUAGE = {INGOT_IMPORTED, .text = "triton.language"};
-    return strcmp(name, "tl") == 0 ? &LANGUAGE : strcmp(name, "triton") == 0 ? &TRITON : NULL;
+    *answer = strcmp(name, "tl") == 0 ? &LANGUAGE : strcmp(name, "triton") == 0 ? &TRITON : NULL;
 }
 
 static bool resolve(void *context, const char *name, TritonValue *value, Error *error) {
     IngotFunction *function = context;
-    const IngotArgument *answer = function->resolver(function->context, name);
+    static const IngotArgument UNSET = {INGOT_UNUSABLE, .text = "its look-up was interrupted"};
+    const IngotArgument *answer = &UNSET;
+    function->resolver(function->context, name, &answer);
     if (answer == NULL) {
         return false;
     }

@@ -264,10 +264,11 @@ typedef struct {
     int64_t end;
 } IngotArgument;
 
-// Gives a function's global, or a module's member such as "helpers.scale"; or NULL if there is no
-// such name. It is asked while a kernel compiles, on the thread that made the call, and what it
-// gives is copied at once.
-typedef const IngotArgument *IngotResolver(void *context, const char *name);
+// Sets `answer` to a function's global, or a module's member such as "helpers.scale"; or to NULL if
+// there is no such name. Leaving it unset, as a binding does when an exception cuts its callback
+// short, fails the compilation. It is asked on the thread that made the call, and its answer is
+// copied at once.
+typedef void IngotResolver(void *context, const char *name, const IngotArgument **answer);
 
 typedef struct {
     const char *path; // for messages

@@ -222,14 +222,31 @@ static void decode_choice(int32_t number, Searcher *searcher) {
     }
 }
 
-static bool recall_or_search(JitKernel *kernel, Searcher *searcher, const JitCall *call,
-                             const JitVariant *first, Error *error) {
+static bool make_key(Searcher *searcher, const JitCall *call, const JitVariant *first,
+                     HashText *key, Error *error) {
     const JitSearch *search = searcher->search;
     uint64_t hash = hash_string("triton.search", 0);
     for (int32_t axis = 0; axis < search->count; axis++) {
         hash = hash_string(search->names[axis], hash);
     }
-    HashText key = hash_text(hash_call(call, first, hash));
+    // A fixed grid, and one that follows the sizes, may agree at the first sizes.
+    int64_t ones[JIT_MOST_SIZES] = {1, 1, 1, 1};
+    JitCall least;
+    if (!search->propose(search->context, ones, &searcher->arena, &least, error)) {
+        return false;
+    }
+    hash = hash_bytes(&least.grid, sizeof least.grid, hash);
+    *key = hash_text(hash_call(call, first, hash));
+    return true;
+}
+
+static bool recall_or_search(JitKernel *kernel, Searcher *searcher, const JitCall *call,
+                             const JitVariant *first, Error *error) {
+    const JitSearch *search = searcher->search;
+    HashText key;
+    if (!make_key(searcher, call, first, &key, error)) {
+        return false;
+    }
     Tuning cache = tuning_create(first->device, search->skips_cache ? TUNE_NEVER : TUNE_MEASURE, 0);
     int32_t number = tuning_find(&cache, key.text, 1 << CHOICE_BITS);
     if (number >= 0) {

@@ -295,6 +295,23 @@ def test_bad_source_is_refused_with_its_place():
             refused[(1,)](X, way)
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_ctrl_c_while_a_name_is_looked_up_stops_the_launch():
+    class Settings:
+        @property
+        def value(self):
+            raise KeyboardInterrupt
+
+    settings = Settings()
+
+    @triton.jit
+    def kernel(x_ptr):
+        tl.store(x_ptr, settings.value)
+
+    with pytest.raises(KeyboardInterrupt):
+        kernel[(1,)](X)
+
+
 # --- Checking ---
 
 

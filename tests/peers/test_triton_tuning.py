@@ -205,3 +205,18 @@ def test_ctrl_c_stops_a_search_and_leaves_the_tensors(tmp_path):
     finally:
         signal.signal(signal.SIGINT, handler)
     assert went_on and torch.equal(x, torch.ones(77)) and count_choices(tmp_path) == 0
+
+
+def test_a_choice_for_a_grid_that_follows_the_size_is_not_taken_for_a_fixed_one(tmp_path):
+    x, out = torch.ones(3), torch.zeros(3)
+    add[blocks_of(3)](x, x, torch.zeros(3), 3)
+    add[(1,)](x, x, out, 3)
+    assert torch.equal(out, 2 * x) and count_choices(tmp_path) == 2
+
+
+def test_what_autotune_would_drop_is_refused():
+    x = torch.ones(64)
+    with pytest.raises(ValueError, match="both the launch and a Config give num_warps"):
+        tuned(0)[(1,)](x, x, 64, num_warps=8)
+    with pytest.raises(ValueError, match="add: the key m is not a parameter"):
+        triton.autotune([], key=["m"])(add)

@@ -75,6 +75,9 @@ class Autotuner(_Wrapper):
         super().__init__(fn)
         self.configs = list(configs)
         self.keys = list(key)
+        # With Configs a stray name costs only speed, and Triton lets it pass.
+        if not self.configs and (unknown := set(self.keys) - set(self.arg_names)):
+            raise ValueError(f"{self.__name__}: the key {min(unknown)} is not a parameter")
         self.pre_hook = pre_hook
         self.post_hook = post_hook
         self.cache: dict[Hashable, Config] = {}
@@ -90,10 +93,11 @@ class Autotuner(_Wrapper):
         return []
 
     def _merge(self, config: Config, keywords: dict[str, Any]) -> dict[str, Any]:
-        if not config.kwargs.keys().isdisjoint(keywords):
-            both = min(config.kwargs.keys() & keywords)
+        chosen = config.all_kwargs()
+        if not chosen.keys().isdisjoint(keywords):
+            both = min(chosen.keys() & keywords)
             raise ValueError(f"{self.__name__}: both the launch and a Config give {both}")
-        return keywords | config.all_kwargs()
+        return keywords | chosen
 
     def prune_configs(self, named: dict[str, Any], keywords: dict[str, Any]) -> list[Config]:
         configs = self.configs

@@ -118,12 +118,12 @@ class Parsed:
             self.watch.add_callee(callee.parsed().watch)
         return self._pack(name, value)
 
-    def _resolve(self, _context: int, name: bytes) -> int | None:
+    def _resolve(self, _context: int, name: bytes, answer: Any) -> None:
         try:
             packed = self._answer(name.decode())
         except Exception as error:  # it could not pass through the library
             packed = pack_text(_native.UNUSABLE, str(error))
-        return None if packed is None else lasting_address(packed)
+        answer[0] = None if packed is None else lasting_address(packed)
 
 
 class SourceFunction:

@@ -171,7 +171,8 @@ class JITFunction(SourceFunction, KernelInterface):
         self, grid: Grid, arguments: tuple[Any, ...], keywords: dict[str, Any], in_full: bool = True
     ) -> tuple[Device, Launch]:
         """Unless `in_full`, the launch may lack the tensors' spans."""
-        return self._describe(grid, *self._bind(*arguments, **keywords), keywords, in_full)
+        values, options = self._bind(*arguments, **keywords)
+        return self._describe(grid, values, options, keywords, in_full)
 
     def _describe(
         self,

@@ -37,7 +37,7 @@ WITH_REAL = struct.Struct(f"{HEAD.size}sd16x")
 WITH_SPAN = struct.Struct(f"{HEAD.size}sQqq")
 ARGUMENT_BYTES = WITH_SPAN.size
 
-Resolver = CFUNCTYPE(c_void_p, c_void_p, c_char_p)
+Resolver = CFUNCTYPE(None, c_void_p, c_char_p, POINTER(c_void_p))
 Hook = CFUNCTYPE(c_bool, c_void_p, c_int32, c_bool)
 
 
@@ -107,9 +107,11 @@ def last_error() -> str:
     return native().ingot_error().decode(errors="replace")
 
 
-def error_of(status: int) -> Exception:
+def error_of(status: int) -> BaseException:
     """Of the library's last failure. Only a message about source has a line with a caret."""
     message = last_error()
+    if message.partition("\n")[0].endswith("its look-up was interrupted"):
+        return KeyboardInterrupt()  # which ctypes dropped, as it was raised in a resolver
     if status == NO_MEMORY:
         return OutOfResources(message)
     if status != BAD_INPUT:

@@ -92,6 +92,7 @@ class Searcher:
             key += tuple(value.dtype for value in named.values() if is_tensor(type(value)))
         else:
             key += (*map(_outline, named.values()), launch.grid_0, launch.grid_1, launch.grid_2)
+            key += (getattr(grid, "__code__", callable(grid)),)  # two may agree at only this size
         if key not in self.cache:
             self.cache[key] = self._search(names, grid, arguments, keywords)
         return self.cache[key]
