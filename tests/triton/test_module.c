@@ -73,6 +73,8 @@ Test(triton_module, what_only_python_knows_is_refused) {
     assert_no_value("class A: pass\nX = A\n", "main.py:2:5: it is needed here\nX = A\n    ^");
     assert_no_value("A = []\nA.append(1)\nX = len(A)\n", "main.py:2:1: `A` is changed in place");
     assert_no_value("A = [1]\nA[0] = 2\nX = A[0]\n", "main.py:2:1: `A` is changed in place");
+    assert_no_value("A = [[1]]\nA[0][0] = 2\nX = A\n", "main.py:2:1: `A` is changed in place");
+    assert_no_value("A = [[]]\nA[0].append(2)\nX = A\n", "main.py:2:1: `A` is changed in place");
     assert_no_value("X = 0\nfor i in 1, 2: X += i\n", "main.py:2:16: `X` is set in a loop");
     assert_no_value("import a\n@a.b\ndef f(): return 1\nX = f()\n", "main.py:2:2: this decorator");
 }

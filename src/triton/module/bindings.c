@@ -63,6 +63,15 @@ static const AstNode *item_of(Arena *arena, const AstNode *value, int32_t index)
     return module_make_node(arena, AST_SUBSCRIPT, AST_PLAIN, value, number);
 }
 
+// Such as `sizes[0]` or `configs[0].kwargs["M"]`. A name's own attribute may be a module's.
+static void notice_item_change(const Collector *collector, const AstNode *part) {
+    for (; part->kind == AST_SUBSCRIPT || part->kind == AST_ATTRIBUTE; part = part->children[0]) {
+        if (part->kind == AST_SUBSCRIPT && part->children[0]->kind == AST_NAME) {
+            refuse(collector, part->children[0], "is changed in place");
+        }
+    }
+}
+
 // `value` is NULL if no expression gives it.
 static void assign(const Collector *collector, const AstNode *target, const AstNode *value) {
     if (target->kind == AST_NAME && value != NULL && value->depth <= AST_MAX_DEPTH) {
@@ -70,9 +79,7 @@ static void assign(const Collector *collector, const AstNode *target, const AstN
     } else if (target->kind == AST_NAME) {
         refuse(collector, target, "is not set by a plain assignment");
     } else if (target->kind == AST_SUBSCRIPT || target->kind == AST_ATTRIBUTE) {
-        if (target->kind == AST_SUBSCRIPT && target->children[0]->kind == AST_NAME) {
-            refuse(collector, target->children[0], "is changed in place");
-        }
+        notice_item_change(collector, target);
     } else {
         bool is_known = value != NULL && target->kind != AST_STARRED && !has_starred(target);
         for (int32_t i = 0; i < target->count; i++) {
@@ -87,13 +94,14 @@ static void notice_change(const Collector *collector, const AstNode *call) {
     static const char *const METHODS[] = {"append", "extend", "insert",  "remove", "pop",
                                           "clear",  "sort",   "reverse", "update", "setdefault"};
     const AstNode *method = call->kind == AST_CALL ? call->children[0] : call;
-    if (method->kind != AST_ATTRIBUTE || method->children[0]->kind != AST_NAME) {
-        return;
+    bool changes = false;
+    for (int64_t i = 0; method->kind == AST_ATTRIBUTE && i < COUNT_OF(METHODS); i++) {
+        changes |= strcmp(method->text, METHODS[i]) == 0;
     }
-    for (int64_t i = 0; i < COUNT_OF(METHODS); i++) {
-        if (strcmp(method->text, METHODS[i]) == 0) {
-            refuse(collector, method->children[0], "is changed in place");
-        }
+    if (changes && method->children[0]->kind == AST_NAME) {
+        refuse(collector, method->children[0], "is changed in place");
+    } else if (changes) {
+        notice_item_change(collector, method->children[0]);
     }
 }
 
