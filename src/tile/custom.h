@@ -136,9 +136,13 @@ void tile_store_at(TileKernel *kernel, TileAccess access, TileValue value);
 
 // Gives what was there, or zero where the mask is false. `expected` is 0 but for
 // ATOMIC_COMPARE_EXCHANGE. Unless it is relaxed, it acquires and releases all of the program's
-// accesses. The instruction's `axis` holds `is_relaxed`.
+// accesses.
 TileValue tile_atomic(TileKernel *kernel, TileAtomic atomic, TileAccess access, TileValue value,
                       TileValue expected, bool is_relaxed);
+
+static inline bool tile_is_relaxed(const TileInstruction *atomic) {
+    return atomic->axis != 0;
+}
 
 // All of the program's accesses so far come before all later ones.
 void tile_barrier(TileKernel *kernel);

@@ -91,7 +91,8 @@ static void print_attributes(const TileInstruction *instruction, Buffer *text) {
         break;
     case TILE_ATOMIC:
         buffer_format(text, " %s %s%s", ATOMIC_NAMES[instruction->function],
-                      dtype_name((DType)instruction->integer), instruction->axis ? " relaxed" : "");
+                      dtype_name((DType)instruction->integer),
+                      tile_is_relaxed(instruction) ? " relaxed" : "");
         break;
     case TILE_ROUND:
     case TILE_ENCODE:

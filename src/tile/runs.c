@@ -68,15 +68,23 @@ static int32_t length_between_multiples(Run x, Run bound) {
     return (int32_t)min64(length, bound.length);
 }
 
+// Below zero, equal quotients end at a multiple of the divisor, where above it they start at one.
 static Run of_division(const RunFacts *x, Run divisor, int axis, bool is_remainder) {
     Run run = x->along[axis];
-    if (run.step == 0 || run.length == 1 || x->is_difference) {
+    if (run.step == 0 || run.length == 1 || x->may_be_negative) {
         int64_t common = min64(run_divisor(run, 1), run_divisor(divisor, 1));
         int64_t length = min64(flat(run).length, flat(divisor).length);
         return (Run){(int32_t)length, 0, is_remainder ? common : 1};
     }
     int32_t length = length_between_multiples(run, divisor);
     return is_remainder ? cut((Run){length, 1, length}, length) : (Run){length, 0, 1};
+}
+
+// It jumps between -1 and 0, which no run has that starts at a multiple of its length.
+static Run of_zero_extension(const RunFacts *x, int axis) {
+    Run run = x->along[axis];
+    bool may_jump = x->may_be_negative && run.step != 0;
+    return may_jump ? cut(run, min64(run_length_with(run, 1), run.divisor)) : run;
 }
 
 typedef struct {
@@ -127,8 +135,8 @@ static Run of_pointwise(const Analysis *analysis, const TileInstruction *instruc
     case OP_SELECT:
         return cut(meet(b->along[axis], operand(analysis, instruction, 2)->along[axis]),
                    flat(a->along[axis]).length);
-    case OP_AND: // a zero extension
-        return b->is_known && b->constant == UINT32_MAX ? a->along[axis] : otherwise;
+    case OP_AND:
+        return b->is_known && b->constant == UINT32_MAX ? of_zero_extension(a, axis) : otherwise;
     default:
         return otherwise;
     }
@@ -214,22 +222,36 @@ static Run of_instruction(const Analysis *analysis, const TileInstruction *instr
     }
 }
 
-static bool is_difference(const Analysis *analysis, const TileInstruction *instruction) {
-    bool is_pointwise = instruction->code == TILE_POINTWISE;
-    if (is_pointwise && (instruction->op == OP_SUBTRACT || instruction->op == OP_NEGATE)) {
-        return true;
+static bool may_be_negative(const Analysis *analysis, const TileInstruction *instruction) {
+    if (instruction->dtype == DTYPE_BOOL || dtype_is_float(instruction->dtype)) {
+        return instruction->dtype != DTYPE_BOOL;
     }
-    if (instruction->code == TILE_CONSTANT) {
+    bool first = operand(analysis, instruction, 0)->may_be_negative;
+    bool second = operand(analysis, instruction, 1)->may_be_negative;
+    bool third = operand(analysis, instruction, 2)->may_be_negative;
+    Op op = instruction->op;
+    TileFunction function = instruction->function;
+    switch (instruction->code) {
+    case TILE_CONSTANT:
         return instruction->integer < 0;
+    case TILE_ARGUMENT:
+    case TILE_LOAD_AT:
+    case TILE_ATOMIC:
+        return true;
+    case TILE_POINTWISE:
+        if (op == OP_AND || op == OP_MAXIMUM) {
+            return first && second;
+        }
+        return op == OP_SUBTRACT || op == OP_NEGATE || first || second || third;
+    case TILE_FUNCTION:
+        return first || (second && (function == FUNCTION_OR || function == FUNCTION_XOR));
+    default:
+        return first;
     }
-    bool is_product = is_pointwise && instruction->op == OP_MULTIPLY;
-    return !is_product && instruction->code != TILE_FUNCTION &&
-           (operand(analysis, instruction, 0)->is_difference ||
-            operand(analysis, instruction, 1)->is_difference);
 }
 
 static RunFacts facts_of(const Analysis *analysis, const TileInstruction *instruction) {
-    RunFacts facts = {.is_difference = is_difference(analysis, instruction)};
+    RunFacts facts = {.may_be_negative = may_be_negative(analysis, instruction)};
     for (int axis = 0; axis < TILE_RANK; axis++) {
         facts.along[axis] = of_instruction(analysis, instruction, axis);
         if (instruction->shape.extent[axis] == 1) {
@@ -259,8 +281,8 @@ static void weaken(Analysis *analysis, TileValue variable, const RunFacts *other
         analysis->has_changed |= common.length != old.length || common.divisor != old.divisor;
         facts->along[axis] = common;
     }
-    analysis->has_changed |= other->is_difference && !facts->is_difference;
-    facts->is_difference |= other->is_difference;
+    analysis->has_changed |= other->may_be_negative && !facts->may_be_negative;
+    facts->may_be_negative |= other->may_be_negative;
 }
 
 static void visit(Analysis *analysis, TileValue value) {

@@ -1,8 +1,8 @@
 // What is known of a custom kernel's values along each axis. This is what proves an access
 // contiguous and aligned, and a mask the same for a whole vector.
 //
-// As Triton does, it assumes that indices do not overflow, and that a run of them is not negative
-// where it is divided, unless it comes straight from a subtraction.
+// As Triton does, it assumes that indices do not overflow. It also takes a quotient to have its
+// dividend's sign.
 #pragma once
 
 #include "tile/tile.h"
@@ -20,7 +20,7 @@ typedef struct {
     Run along[TILE_RANK];
     bool is_known; // all of its elements are the integer `constant`
     int64_t constant;
-    bool is_difference; // a sum with a term that is subtracted
+    bool may_be_negative;
 } RunFacts;
 
 // By value; those of value 0 are of a mask that is all true. Release with free().

@@ -125,6 +125,14 @@ def test_cuda_is_written_and_compiled_without_a_gpu(ingot, build):
     assert result["settings"]["num_warps"] == 8
     assert "time_ms" not in result
 
+    # More sums than a program has registers.
+    matrices = dict.fromkeys(["a", "b", "out"], "fp16[M, N]") | dict.fromkeys("MNK", 256)
+    strides = dict(a_row_stride=256, a_column_stride=1, b_row_stride=256, b_column_stride=1)
+    settings = dict(BLOCK_M=256, BLOCK_N=256, BLOCK_K=32, num_warps=16, card="h100", grid=1)
+    matmul = EXAMPLES / "matmul.py"
+    [result] = ingot.json("kernel", matmul, "matmul_kernel", **matrices, **strides, **settings)
+    assert settings["num_warps"] == result["settings"]["num_warps"]
+
 
 @pytest.mark.parametrize(
     ("change", "message"),

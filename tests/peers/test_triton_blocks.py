@@ -266,3 +266,19 @@ def test_dots_in_loops(probe, size, depth, warps):
         warps=warps,
         largest=size * size,
     )
+
+
+def test_a_barrier_keeps_factors_from_being_loaded_early(probe):
+    """Each turn multiplies what the one before has stored through another argument."""
+    probe(
+        """
+        target = weights + (states.to(tl.int64) - weights.to(tl.int64)) // 2
+        for step in tl.range(3, num_stages=1):
+            x = tl.dot(block(states + step * 256, 16, 16), block(weights, 16, 16))
+            tl.store(target + (step + 1) * 256 + places(16, 16), x.to(tl.int32) % 3)
+            tl.debug_barrier()
+        """,
+        states=whole_numbers(1024, 2, "float16"),
+        weights=whole_numbers(256, 2, "float16"),
+        warps=1,
+    )

@@ -352,3 +352,31 @@ def test_atomics(probe, size, warps):
         grid=(5,),
         warps=warps,
     )
+
+
+def test_indices_below_zero(probe):
+    """A quotient is cut toward zero, so there its equal neighbours start one place later.
+
+    Triton's compiler takes a range that is divided not to be negative, so it is given none.
+    """
+    probe(
+        """
+        across = block(counting, 256) if IS_TRITON else places(256)
+        same(((tl.program_id(0) - 2) * 16 + across) // 4)
+        same((below + across) // 4 + (tl.load(starts) * 16 + across) // 8)
+        same(tl.where(tl.program_id(0) > 0, across, across - 32) // 4)
+        same(tl.load(values + 16 + (((~tl.program_id(0)) << 4) + across) % 16))
+        total = tl.zeros([256], tl.int32)
+        for start in range(16, -48, -16):
+            total += (start + across) // 4
+        same(total)
+        wrapped = (across - 2).to(tl.uint32)
+        same(tl.load(values + wrapped, mask=wrapped < 30, other=0))
+        """,
+        helpers='IS_TRITON = tl.constexpr(triton.__name__ == "triton")',
+        counting=torch.arange(256, dtype=torch.int32),
+        values=whole_numbers(32, 99),
+        starts=torch.tensor([-3], dtype=torch.int32),
+        below=-16,
+        warps=1,
+    )

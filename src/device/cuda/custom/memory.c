@@ -99,7 +99,7 @@ void write_atomic(Writer *writer, TileValue value) {
     Block expected = writer_block(writer, atomic->operands[3], home);
     Access access = prepare(writer, value);
     const char *if_owner = owner_prefix(writer, home);
-    if (!atomic->axis) {
+    if (!tile_is_relaxed(atomic)) {
         write_line(writer, "barrier();");
         write_line(writer, "%sfence();", if_owner);
     }
@@ -111,7 +111,7 @@ void write_atomic(Writer *writer, TileValue value) {
                            dtype_name(access.vector.format), *block_at(&access.addresses, place),
                            *block_at(&given, place), more);
     }
-    if (!atomic->axis) {
+    if (!tile_is_relaxed(atomic)) {
         write_line(writer, "%sfence();", if_owner);
         write_line(writer, "barrier();");
     }

@@ -8,6 +8,8 @@
 
 enum {
     VECTOR_BYTES = 16,
+    // Half of a program's registers. The assembler can spill mma's sums, but may fail on wgmma's.
+    MOST_WGMMA_SUMS = 32 * 1024,
     // The axes of a dot's result, and of its first factor.
     BATCH_AXIS = 0,
     ROW_AXIS = 1,

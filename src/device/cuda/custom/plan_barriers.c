@@ -1,6 +1,9 @@
 // Users cannot know which thread holds which element. So where a program comes back to an
 // argument's memory in another spread, and one of the two accesses writes, a barrier keeps them in
 // order.
+//
+// Two things are left to the user's own barriers: arguments that overlap, and addresses that a
+// loop moves by less than their block covers.
 #include "base/memory.h"
 #include "device/cuda/custom/plan.h"
 
@@ -95,7 +98,7 @@ static void place_barriers(Plan *plan, int32_t region, Int32Array *pending) {
         TileValue value = values->items[index];
         const TileInstruction *instruction = tile_at(plan->kernel, value);
         bool is_fenced = instruction->code == TILE_BARRIER ||
-                         (instruction->code == TILE_ATOMIC && !instruction->axis);
+                         (instruction->code == TILE_ATOMIC && !tile_is_relaxed(instruction));
         bool *waits = &plan->values[value].follows_barrier;
         *waits |= !is_fenced && (pending->count > MOST_PENDING || must_wait(plan, value, pending));
         pending->count = is_fenced || *waits ? 0 : pending->count;

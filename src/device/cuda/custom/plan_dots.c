@@ -19,8 +19,8 @@ static DotUnit unit_of(const Plan *plan, const TileInstruction *dot) {
         return UNIT_THREAD;
     }
     bool has_warpgroups = plan->target.capability == 90 && plan->thread_bits >= WARPGROUP_BITS;
-    return has_warpgroups && is_half(dot) && rows >= 64 && columns >= 16 ? UNIT_WARPGROUP
-                                                                         : UNIT_WARP;
+    bool fits = rows >= 64 && columns >= 16 && tile_shape_size(dot->shape) <= MOST_WGMMA_SUMS;
+    return has_warpgroups && is_half(dot) && fits ? UNIT_WARPGROUP : UNIT_WARP;
 }
 
 // A warp has 16 rows. Further warps take further rows while there are any, so that a row's sum

@@ -14,7 +14,14 @@ static const TileInstruction *at(const Loop *loop, TileValue value) {
     return tile_at(loop->plan->kernel, value);
 }
 
-// Also notes what it writes.
+// After these a program may count on seeing any write, whichever argument it went through.
+static bool awaits_writes(const Loop *loop, TileValue value) {
+    const TileInstruction *instruction = at(loop, value);
+    bool acquires = instruction->code == TILE_ATOMIC && !tile_is_relaxed(instruction);
+    return instruction->code == TILE_BARRIER || (acquires && loop->plan->uses[value] > 0);
+}
+
+// Whether it has no inner loop and no return. Also notes what it writes.
 static bool is_plain(Loop *loop) {
     for (TileValue value = loop->owner + 1; value < loop->plan->kernel->instructions.count;
          value++) {
@@ -25,7 +32,9 @@ static bool is_plain(Loop *loop) {
         if (code == TILE_RETURN || code == TILE_FOR || code == TILE_LOOP) {
             return false;
         }
-        if (code == TILE_STORE_AT || code == TILE_ATOMIC) {
+        if (awaits_writes(loop, value)) {
+            loop->written = UINT64_MAX;
+        } else if (code == TILE_STORE_AT || code == TILE_ATOMIC) {
             loop->written |= plan_memory_of(loop->plan, value);
         }
     }
@@ -132,14 +141,23 @@ static bool can_overlap(const Loop *loop, TileValue dot) {
            accumulation_of(loop, dot) != 0;
 }
 
-static void find_overlap(const Loop *loop) {
-    Plan *plan = loop->plan;
+static bool can_all_overlap(const Loop *loop) {
+    const Plan *plan = loop->plan;
+    int64_t sums = 0;
     for (TileValue value = loop->owner + 1; value < plan->kernel->instructions.count; value++) {
-        if (at(loop, value)->code == TILE_DOT && plan_is_within(plan, value, loop->region) &&
-            !can_overlap(loop, value)) {
-            return;
+        if (at(loop, value)->code != TILE_DOT || !plan_is_within(plan, value, loop->region)) {
+            continue;
         }
+        if (!can_overlap(loop, value)) {
+            return false;
+        }
+        sums += tile_shape_size(at(loop, value)->shape);
     }
+    return sums <= MOST_WGMMA_SUMS;
+}
+
+static void mark_overlap(const Loop *loop) {
+    Plan *plan = loop->plan;
     plan->values[loop->owner].overlaps = true;
     for (int64_t index = 0; index < loop->body->count; index++) {
         TileValue value = loop->body->items[index];
@@ -162,8 +180,8 @@ static void plan_loop(Loop *loop) {
             own->is_pipelined |= staging->is_pipelined;
         }
     }
-    if (own->is_pipelined) {
-        find_overlap(loop);
+    if (own->is_pipelined && can_all_overlap(loop)) {
+        mark_overlap(loop);
     }
 }
 

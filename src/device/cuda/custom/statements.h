@@ -19,8 +19,10 @@ void write_copy(Writer *writer, TileValue load, const SharedTile *tile); // only
 
 // dot.c
 void write_dot(Writer *writer, TileValue value);
-void write_sums_before_loop(Writer *writer, TileValue dot); // for one that overlaps
-void write_sums_after_loop(Writer *writer, TileValue dot);
+
+// dot_warpgroups.c, for a dot that overlaps
+void write_sums_before_loop(Writer *writer, TileValue value);
+void write_sums_after_loop(Writer *writer, TileValue value);
 
 // staging.c
 void write_stagings(Writer *writer, TileValue value); // those that begin or end with it

@@ -1,6 +1,9 @@
 // What custom kernels need of the hardware. The tests' simulator has a twin of this file and of
 // custom_dots.cuh, so all that is plain C++ belongs in custom_prelude.cuh.
 
+// Notes of what is unused would crowd a real error out of the log.
+#pragma nv_diag_suppress 177, 550
+
 typedef float f32;
 typedef double f64;
 typedef int i32;
