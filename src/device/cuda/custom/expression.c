@@ -148,8 +148,6 @@ const char *write_combination(Writer *writer, Op op, DType dtype, const char *a,
 
 // --- Vectors ---
 
-static const char WORD_NAMES[] = "xyzw";
-
 static const char **vector_element(const Block *block, Vector vector, int index) {
     return block_at(block, vector.first | place_along(vector.axis, index));
 }
@@ -187,20 +185,24 @@ const char *vector_encode(Writer *writer, const Block *block, Vector vector) {
     return WORDS(writer, "Words{%s}", words);
 }
 
+static const char *word_of(Writer *writer, const char *words, int word) {
+    return WORDS(writer, "%s.%.1s", words, &"xyzw"[word]);
+}
+
 // The names are expressions, which cost nothing if the vector is only passed on.
 void vector_decode(Writer *writer, const Block *block, Vector vector, const char *words) {
     Encoding *encoding = block->encoding;
     if (encoding->words == NULL) {
         int64_t count = count_places(block_own_bits(block));
-        *encoding = (Encoding){vector, ARENA_ARRAY(&writer->words, const char *, count)};
+        encoding->like = vector;
+        encoding->words = ARENA_ARRAY(&writer->words, const char *, count);
     }
     encoding->words[place_number(vector.first, block_own_bits(block))] = words;
     int size = (int)dtype_size(vector.format);
     for (int index = 0; index < vector.width; index++) {
-        const char *word = &WORD_NAMES[index * size / 4];
-        const char *bits = WORDS(writer, "%s.%c", words, *word);
+        const char *bits = word_of(writer, words, index * size / 4);
         if (size == 8) {
-            bits = WORDS(writer, "(u64)%s.%c << 32 | %s", words, word[1], bits);
+            bits = WORDS(writer, "(u64)%s << 32 | %s", word_of(writer, words, 2 * index + 1), bits);
         } else if (index * size % 4 != 0) {
             bits = WORDS(writer, "%s >> %d", bits, index * size % 4 * 8);
         }
