@@ -30,7 +30,7 @@ int64_t utf8_valid_size(const char *text, int64_t size) {
 }
 
 static int64_t character_start(const char *text, int64_t place) {
-    while (place > 0 && (text[place] & 0xC0) == 0x80) {
+    while (place > 0 && utf8_continues(text[place])) {
         place--;
     }
     return place;

@@ -6,6 +6,11 @@
 
 #include "base/buffer.h"
 
+// Whether a byte is a character's second or a later one.
+static inline bool utf8_continues(unsigned char byte) {
+    return (byte & 0xC0) == 0x80;
+}
+
 // Where the run of ASCII that starts at `offset` ends.
 int64_t utf8_skip_ascii(const char *text, int64_t offset, int64_t size);
 

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/environment.h"
 #include "base/unicode_control.h"
+#include "base/utf8.h"
 
 #define ERASE_LINE "\r\033[K"
 
@@ -43,7 +44,7 @@ static void cut_to_one_row(Buffer *line) {
     int64_t room = (has_size ? window.ws_col : 80) - 1;
     const char *text = buffer_string(line);
     int64_t size = (int64_t)strcspn(text, "\n\t");
-    while (size > room || (size > 0 && (text[size] & 0xC0) == 0x80)) {
+    while (size > room || (size > 0 && utf8_continues(text[size]))) {
         size--;
     }
     buffer_truncate(line, size);

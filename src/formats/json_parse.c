@@ -12,6 +12,7 @@
 #include <utf8proc.h>
 
 #include "base/text_file.h"
+#include "base/utf8.h"
 
 // The counts bound memory, which a text's size does not: json-c takes 50 to 150 bytes for a value,
 // 200 for a key and 800 for an object. A tokenizer with 250,000 tokens and twice as many merges
@@ -43,7 +44,7 @@ static bool add_place(const Parser *parser) {
     int64_t line = parser->first_line;
     int64_t column = 1;
     for (const char *byte = parser->start; byte < parser->cursor; byte++) {
-        bool starts_character = (*byte & 0xC0) != 0x80;
+        bool starts_character = !utf8_continues(*byte);
         line += *byte == '\n';
         column = *byte == '\n' ? 1 : column + starts_character;
     }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/utf8.h"
 #include "formats/json.h"
 
 static int64_t count_of(DrawnTokens drawn) {
@@ -84,7 +85,7 @@ static int64_t count_characters(DrawnTokens drawn, int64_t index) {
     Buffer bytes = bytes_at(drawn, index);
     int64_t count = 0;
     for (int64_t place = 0; place < bytes.size; place++) {
-        count += (bytes.bytes[place] & 0xC0) != 0x80;
+        count += !utf8_continues(bytes.bytes[place]);
     }
     buffer_free(&bytes);
     return count;

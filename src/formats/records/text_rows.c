@@ -68,7 +68,7 @@ static bool is_at_line_start(const char *cut) {
 }
 
 static bool is_at_character(const char *cut) {
-    return (cut[0] & 0xC0) != 0x80;
+    return !utf8_continues(cut[0]);
 }
 
 // The last place of the best kind in the second half of a piece.

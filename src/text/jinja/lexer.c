@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 
+#include "base/digit.h"
 #include "base/memory.h"
 #include "text/jinja/strings.h"
 
@@ -91,13 +92,6 @@ static bool accept_closing(Lexer *lexer, const char *closing, bool trims_line_br
         accept(lexer, "\n");
     }
     return true;
-}
-
-static int digit_value(unsigned char digit) {
-    if (!isxdigit(digit)) {
-        return 16;
-    }
-    return isdigit(digit) ? digit - '0' : tolower(digit) - 'a' + 10;
 }
 
 static bool lex_numbered_escape(Lexer *lexer, int64_t start, int base, int digits) {

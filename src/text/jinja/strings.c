@@ -3,6 +3,7 @@
 #include <utf8proc.h>
 
 #include "base/memory.h"
+#include "base/utf8.h"
 
 enum {
     CAPITAL_I_WITH_DOT = 0x130,
@@ -22,7 +23,7 @@ int32_t jinja_next_character(JinjaValue text, int64_t *at) {
 int64_t jinja_previous_offset(JinjaValue text, int64_t at) {
     do {
         at--;
-    } while (at > 0 && (text.bytes[at] & 0xC0) == 0x80);
+    } while (at > 0 && utf8_continues(text.bytes[at]));
     return at;
 }
 

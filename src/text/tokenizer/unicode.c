@@ -4,6 +4,7 @@
 #include <utf8proc.h>
 
 #include "base/memory.h"
+#include "base/utf8.h"
 
 typedef struct {
     int32_t first;
@@ -107,7 +108,7 @@ int32_t unicode_stand_in(int32_t character) {
 int32_t unicode_previous(const char *text, int64_t *offset) {
     do {
         (*offset)--;
-    } while ((text[*offset] & 0xC0) == 0x80);
+    } while (utf8_continues(text[*offset]));
     int64_t start = *offset;
     return unicode_next(text, &start);
 }

@@ -5,18 +5,10 @@
 #include <strings.h>
 #include <utf8proc.h>
 
+#include "base/digit.h"
 #include "base/memory.h"
 
 // --- Numbers ---
-
-// 16 or more for what is no digit.
-static int digit_value(char byte) {
-    if (byte >= '0' && byte <= '9') {
-        return byte - '0';
-    }
-    int lower = byte | 0x20;
-    return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : 16;
-}
 
 static bool is_letter(char byte, char lower) {
     return (byte | 0x20) == lower;

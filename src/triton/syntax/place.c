@@ -12,15 +12,11 @@ enum {
     MAX_CAUSE_BYTES = 700,
 };
 
-static bool continues_character(char byte) {
-    return (byte & 0xC0) == 0x80;
-}
-
 int32_t place_column(SourcePlace place) {
     const char *text = place.file->text;
     int32_t column = 1;
     for (int32_t at = place.offset; at > 0 && text[at - 1] != '\n'; at--) {
-        column += !continues_character(text[at - 1]);
+        column += !utf8_continues(text[at - 1]);
     }
     return column;
 }
@@ -34,7 +30,7 @@ static const char *shown_start(SourcePlace place) {
     for (int count = 0;
          count < SHOWN_CHARACTERS && start > place.file->text && start[-1] != '\n';) {
         start--;
-        count += !continues_character(*start);
+        count += !utf8_continues(*start);
     }
     return start;
 }

@@ -98,10 +98,6 @@ static inline bool is_finished_late(TileCode code) {
     return code == TILE_REDUCE || code == TILE_SCAN || code == TILE_DOT;
 }
 
-static inline bool is_memory_access(TileCode code) {
-    return code == TILE_LOAD_AT || code == TILE_STORE_AT || code == TILE_ATOMIC;
-}
-
 // Whether it is `<` or `<=`.
 static inline bool is_ordering(const TileInstruction *instruction) {
     return (instruction->code == TILE_POINTWISE && instruction->op == OP_LESS) ||

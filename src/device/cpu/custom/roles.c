@@ -133,7 +133,7 @@ static int wished_axis(const LoopPlan *plan, const int *wishes, TileValue value)
     for (int axis = TILE_LAST_AXIS; axis >= 0; axis--) {
         bool follows_source = code == TILE_PERMUTE && tile_source_axis(instruction, axis) ==
                                                           wishes[instruction->operands[0]];
-        if (follows_source || (is_memory_access(code) && is_contiguous(plan, instruction, axis))) {
+        if (follows_source || (tile_is_access(code) && is_contiguous(plan, instruction, axis))) {
             return axis;
         }
     }

@@ -34,7 +34,7 @@ static uint64_t pointers_of(const Former *former, const TileInstruction *instruc
     for (int index = 0; index < COUNT_OF(instruction->operands); index++) {
         pointers |= former->pointers[instruction->operands[index]];
     }
-    return is_memory_access(instruction->code) ? ANY_POINTER : pointers;
+    return tile_is_access(instruction->code) ? ANY_POINTER : pointers;
 }
 
 static void trace_pointers(Former *former) {
@@ -108,7 +108,7 @@ static int64_t deadline_of(const Former *former, TileValue value) {
         deadline =
             max64(deadline, former->next_write[places[source.value].home] | !source.is_direct);
     }
-    return is_memory_access(code) ? max64(deadline, memory_deadline(former, value)) : deadline;
+    return tile_is_access(code) ? max64(deadline, memory_deadline(former, value)) : deadline;
 }
 
 static void set_deadlines(Former *former, TileValue value) {
@@ -120,7 +120,7 @@ static void set_deadlines(Former *former, TileValue value) {
         *next_read = max64(*next_read, deadline_for(plan, value, source.is_direct));
     }
     former->next_write[place->home] = deadline_for(plan, value, true);
-    if (is_memory_access(tile_at(plan->kernel, value)->code)) {
+    if (tile_is_access(tile_at(plan->kernel, value)->code)) {
         array_push(&former->accesses, value);
     }
 }

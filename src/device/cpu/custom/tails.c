@@ -52,7 +52,7 @@ static TileValue find_equal_past(const Tails *tails, TileValue value) {
     if (instruction->shape.extent[TILE_LAST_AXIS] == 1) {
         return ANY_BOUND;
     }
-    if (is_memory_access(instruction->code)) {
+    if (tile_is_access(instruction->code)) {
         return tails->false_past[operands[1]];
     }
     if (tails->false_past[value] != 0 || !tile_is_elementwise(instruction->code)) {

@@ -173,8 +173,8 @@ const char *nest_compute(Nest *nest, Use use, Part part) {
     case TILE_TAKE:
         return take(nest, use, part);
     default:
-        return is_memory_access(instruction->code) ? nest_access(nest, use, part)
-                                                   : elementwise(nest, use, part);
+        return tile_is_access(instruction->code) ? nest_access(nest, use, part)
+                                                 : elementwise(nest, use, part);
     }
 }
 
