@@ -5,7 +5,7 @@ include(CheckCSourceCompiles)
 
 add_library(ingot_dependencies INTERFACE)
 
-foreach(name json-c yaml pcre2-8 utf8proc xxhash crypto z zstd lz4 snappy seccomp)
+foreach(name json-c yaml pcre2-8 utf8proc xxhash crypto png z zstd lz4 snappy seccomp)
   find_library(LIBRARY_${name} NAMES lib${name}.a ${name} REQUIRED)
   target_link_libraries(ingot_dependencies INTERFACE ${LIBRARY_${name}})
 endforeach()

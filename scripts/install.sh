@@ -9,7 +9,7 @@ packages_of() {
         echo gcc libc6-dev make cmake ca-certificates libcurl-dev libjson-c-dev libpcre2-dev \
             libdlpack-dev libmicrohttpd-dev libssl-dev libutf8proc-dev libxxhash-dev libyaml-dev \
             g++ liblz4-dev libsnappy-dev libzstd-dev zlib1g-dev libopenmpi-dev openmpi-bin \
-            libseccomp-dev bubblewrap python3
+            libpng-dev libseccomp-dev bubblewrap python3
         if [[ $(uname -m) == x86_64 ]]; then
             echo libxsmm-dev
         fi

@@ -13,6 +13,10 @@ typedef struct {
     RecordPlace place;
     int64_t number;           // of its row, among those that were read
     const char *conversation; // see TextTools; or NULL
+
+    // For a model that draws images, these stand in for the tokens: see captions.h.
+    const char *caption;
+    const char *image; // the path of the row's picture, or NULL
 } Problem;
 
 // A zeroed Problems is empty.

@@ -314,25 +314,47 @@ static bool add_listed_shards(Safetensors *tensors, const char *index_path, json
            error_set(error, ERROR_INPUT, "%s: lists no tensors", index_path);
 }
 
-static const char *path_in_folder(Safetensors *tensors, const char *name) {
-    return arena_format(&tensors->arena, "%s/%s", tensors->source, name);
+// The path of the first of the names that the folder has, up to a NULL; or NULL.
+static const char *find_in_folder(Arena *arena, const char *folder, const char *const *names) {
+    for (; *names != NULL; names++) {
+        const char *path = arena_format(arena, "%s/%s", folder, *names);
+        if (file_exists(path)) {
+            return path;
+        }
+    }
+    return NULL;
+}
+
+static const char *const SINGLE_NAMES[] = {
+    SAFETENSORS_SINGLE_NAME, SAFETENSORS_DIFFUSERS_PREFIX SAFETENSORS_SINGLE_NAME, NULL};
+static const char *const INDEX_NAMES[] = {
+    SAFETENSORS_INDEX_NAME, SAFETENSORS_DIFFUSERS_PREFIX SAFETENSORS_INDEX_NAME, NULL};
+static const char *const PICKLE_NAMES[] = {"pytorch_model.bin", "pytorch_model.bin.index.json",
+                                           "diffusion_pytorch_model.bin", NULL};
+
+bool safetensors_folder_has_weights(const char *folder) {
+    Arena arena = {0};
+    bool has_weights = find_in_folder(&arena, folder, SINGLE_NAMES) != NULL ||
+                       find_in_folder(&arena, folder, INDEX_NAMES) != NULL ||
+                       find_in_folder(&arena, folder, PICKLE_NAMES) != NULL;
+    arena_free(&arena);
+    return has_weights;
 }
 
 // Where both exist, the single file wins, as it does in transformers.
 static bool add_folder(Safetensors *tensors, Error *error) {
-    const char *single_path = path_in_folder(tensors, SAFETENSORS_SINGLE_NAME);
-    const char *index_path = path_in_folder(tensors, SAFETENSORS_INDEX_NAME);
-    if (file_exists(single_path)) {
+    const char *single_path = find_in_folder(&tensors->arena, tensors->source, SINGLE_NAMES);
+    const char *index_path = find_in_folder(&tensors->arena, tensors->source, INDEX_NAMES);
+    if (single_path != NULL) {
         return add_shard(tensors, single_path, error);
     }
-    if (file_exists(index_path)) {
+    if (index_path != NULL) {
         json_object *files = safetensors_read_index(index_path, error);
         bool ok = files != NULL && add_listed_shards(tensors, index_path, files, error);
         json_object_put(files);
         return ok;
     }
-    bool is_pickled = file_exists(path_in_folder(tensors, "pytorch_model.bin")) ||
-                      file_exists(path_in_folder(tensors, "pytorch_model.bin.index.json"));
+    bool is_pickled = find_in_folder(&tensors->arena, tensors->source, PICKLE_NAMES) != NULL;
     return error_set(error, ERROR_INPUT, "%s: has neither %s nor %s%s", tensors->source,
                      SAFETENSORS_SINGLE_NAME, SAFETENSORS_INDEX_NAME,
                      is_pickled ? "; " SAFETENSORS_PICKLE_REMEDY : "");

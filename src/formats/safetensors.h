@@ -15,6 +15,7 @@ typedef struct Safetensors Safetensors;
 
 Safetensors *safetensors_open(const char *path, Error *error);
 Safetensors *safetensors_open_folder(const char *folder, Error *error);
+bool safetensors_folder_has_weights(const char *folder); // in any format
 
 // Tensors whose files are open elsewhere, and must stay so. Messages name `source`.
 Safetensors *safetensors_of(const char *source, const StoredTensor *items, int64_t count);

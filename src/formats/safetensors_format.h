@@ -7,6 +7,7 @@
 
 #define SAFETENSORS_SINGLE_NAME "model.safetensors"
 #define SAFETENSORS_INDEX_NAME "model.safetensors.index.json"
+#define SAFETENSORS_DIFFUSERS_PREFIX "diffusion_pytorch_" // before both, in diffusers' own models
 #define SAFETENSORS_METADATA_KEY "__metadata__"
 
 // What to tell someone whose model has only pickled weights.

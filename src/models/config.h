@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats/json.h"
+#include "models/model.h"
 #include "nn/experts.h"
 #include "nn/rope.h"
 #include "nn/streams.h"
@@ -45,6 +46,7 @@ typedef struct {
     int64_t head_groups; // if not 0, all heads meet one key, and they leave in so many groups
     bool has_indexer;
     bool has_further_layer; // see model_further_body()
+    FlowFacts flow;
 } Config;
 
 // Reads Llama's keys. `defaults` has the sizes that the family's class in transformers gives to

@@ -3,6 +3,7 @@
 
 #include "models/config.h"
 #include "models/file_layout.h"
+#include "models/flow.h"
 #include "nn/network.h"
 
 // One half of a layer, between its norm and its residual sum, built in the half's own scope.
@@ -41,6 +42,9 @@ typedef struct {
     const Config *(*read)(const json_object *json, Arena *arena, Error *error);
     Sublayer *attention;
     Sublayer *feed_forward;
+
+    // A model that draws images has this in place of a skeleton and its sublayers: see flow.h.
+    Value (*velocity)(const Config *config, const Network *network, const FlowInputs *inputs);
 } Family;
 
 // The family that a config names. Errors name the key; the caller adds the file.

@@ -7,6 +7,14 @@
 typedef struct Model Model;
 typedef struct Adapter Adapter; // see adapter.h
 
+// What a model that draws images takes: see flow.h. Zeroed for a language model.
+typedef struct {
+    int64_t patch_size;  // the numbers in a patch of 2 × 2 latent pixels
+    int64_t text_size;   // in each of a prompt's tokens, as encoded
+    int64_t pooled_size; // in the vector that stands for the whole prompt
+    bool takes_guidance;
+} FlowFacts;
+
 // Everything here lives as long as the model.
 typedef struct {
     const char *base_folder; // of config.json and the model's own weights
@@ -27,12 +35,20 @@ typedef struct {
     bool has_router_bias;
     bool has_indexer;
     bool has_further_layer;
+
+    // For a model that draws images, the diffusers folder that `base_folder` lies in; else NULL.
+    const char *pipeline_folder;
+    FlowFacts flow;
 } ModelFacts;
 
 // A broken config, or one that asks for what ingot does not compute, is ERROR_INPUT.
 Model *model_load(const char *folder, Error *error);
 void model_free(Model *model); // NULL is ignored
 const ModelFacts *model_facts(const Model *model);
+
+static inline bool model_draws_images(const Model *model) {
+    return model_facts(model)->pipeline_folder != NULL;
+}
 
 // NULL unless the model was opened from an adapter. Building the model does not apply it: give its
 // Lora to the network.

@@ -4,6 +4,7 @@
 #include "base/arena.h"
 #include "base/excerpt.h"
 #include "data/row_kinds.h"
+#include "formats/image.h"
 
 // Everything is borrowed.
 typedef struct {
@@ -17,6 +18,7 @@ typedef struct {
     const int32_t *token_ids; // or NULL
     int64_t token_count;
     const double *environment_reward; // or NULL
+    const Image *image;               // or NULL; it stands in for the text
 } RewardSample;
 
 // A sample with the row's prompt and answer, and an empty completion.

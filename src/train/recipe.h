@@ -18,6 +18,8 @@ typedef enum {
     RECIPE_TASK_DPO,
     RECIPE_TASK_GRPO,
     RECIPE_TASK_DAPO,
+    RECIPE_TASK_FLOW_MATCHING,
+    RECIPE_TASK_FLOW_GRPO,
     RECIPE_TASK_COUNT
 } RecipeTask;
 typedef enum {
@@ -237,6 +239,14 @@ typedef struct {
     int64_t num_generations;
     RecipeSpeculate speculate;
 
+    int64_t width; // pixels
+    int64_t height;
+    int64_t sampling_steps;
+    double time_shift; // or RECIPE_UNSET
+    double guidance;
+    double eta;
+    double timestep_share;
+
     RecipeRewards reward;
 
     RecipeList tools;
@@ -262,6 +272,7 @@ typedef struct {
     double kl_coefficient;
     double importance_cap; // 0: no importance weights
     bool scale_rewards;
+    double advantage_cap; // 0: none
     bool mask_truncated;
     bool dynamic_sampling;
     int64_t max_sampling_rounds;
@@ -320,7 +331,13 @@ static inline bool recipe_predicts_text(const Recipe *recipe) {
 }
 
 static inline bool recipe_is_reinforcement(const Recipe *recipe) {
-    return recipe->task == RECIPE_TASK_GRPO || recipe->task == RECIPE_TASK_DAPO;
+    return recipe->task == RECIPE_TASK_GRPO || recipe->task == RECIPE_TASK_DAPO ||
+           recipe->task == RECIPE_TASK_FLOW_GRPO;
+}
+
+// Whether the task is for a model that draws images.
+static inline bool recipe_is_flow(const Recipe *recipe) {
+    return recipe->task == RECIPE_TASK_FLOW_MATCHING || recipe->task == RECIPE_TASK_FLOW_GRPO;
 }
 
 // These three are for such a task, whose step is a rollout and the updates from it.

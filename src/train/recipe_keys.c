@@ -20,17 +20,22 @@
 #define GRPO(default_text) .task_fallbacks[RECIPE_TASK_GRPO] = (default_text)
 #define DAPO(default_text) .task_fallbacks[RECIPE_TASK_DAPO] = (default_text)
 #define RL(default_text) GRPO(default_text), DAPO(default_text)
-#define WITH_LORA(sft, pretrain, dpo, rl) .lora_fallbacks = {(sft), (pretrain), (dpo), (rl), (rl)}
+#define FLOW_MATCHING(default_text) .task_fallbacks[RECIPE_TASK_FLOW_MATCHING] = (default_text)
+#define FLOW_GRPO(default_text) .task_fallbacks[RECIPE_TASK_FLOW_GRPO] = (default_text)
+#define FLOW(default_text) FLOW_MATCHING(default_text), FLOW_GRPO(default_text)
+#define WITH_LORA(sft, pretrain, dpo, rl, flow)                                                    \
+    .lora_fallbacks = {(sft), (pretrain), (dpo), (rl), (rl), (flow), (flow)}
 
 // Positions and token ids are 32-bit, and products of two such sizes must fit in 64 bits.
 #define MAX_SIZE (1 << 24)
 #define MAX_RANKS (1 << 16)
+#define MAX_PIXELS 4096 // along a side
 
 // The defaults of LEARNING keys are frozen: changing one would change what old recipes learn.
 // clang-format off
 const RecipeKey RECIPE_KEYS[] = {
     {KEY(task, KEY_CHOICE, "sft", "What to train for"), .group = "What", LEARNING,
-     .choices = "sft pretrain dpo grpo dapo", .later_choices = "flow_grpo"},
+     .choices = "sft pretrain dpo grpo dapo flow_matching flow_grpo"},
     {KEY(model, KEY_PATH, NULL, "A Hugging Face folder, or a hub id with an optional @revision"),
      LEARNING},
     {KEY(adapter_base, KEY_PATH, NULL, "If model is an adapter, a base to use instead of its own"),
@@ -46,10 +51,10 @@ const RecipeKey RECIPE_KEYS[] = {
     {KEY(eval_dataset, KEY_PATHS, NULL, "Held-out data, named likewise")},
     {KEY(validation_split, KEY_NUMBER, "0", "Rows to hold out of dataset: a share, or from 1 a count"),
      LEARNING, AT_LEAST(0)},
-    {KEY(max_length, KEY_INTEGER, "2048", "The most tokens in a row, or in a packed window"),
-     LEARNING, RANGE(2, MAX_SIZE)},
+    {KEY(max_length, KEY_INTEGER, "2048", "The most tokens in a row, a packed window or an image's prompt"),
+     LEARNING, RANGE(2, MAX_SIZE), FLOW("512")},
     {KEY(packing, KEY_BOOLEAN, "true", "Fill windows of max_length tokens with several rows"),
-     LEARNING, DPO("false"), RL("false")},
+     LEARNING, DPO("false"), RL("false"), FLOW("false")},
     {KEY(shuffle, KEY_BOOLEAN, "true", "Take the rows in a new order each epoch"), LEARNING},
     {KEY(chat_template, KEY_PATH, NULL, "A Jinja file to use instead of the model's template"),
      LEARNING},
@@ -71,7 +76,8 @@ const RecipeKey RECIPE_KEYS[] = {
      PER_ENTRY},
 
     {KEY(batch_size, KEY_INTEGER, "4", "Windows in an optimizer step; rows without packing; prompts in RL"),
-     .group = "Steps", LEARNING, RANGE(1, MAX_SIZE), PRETRAIN("16"), DPO("16"), RL("16")},
+     .group = "Steps", LEARNING, RANGE(1, MAX_SIZE), PRETRAIN("16"), DPO("16"), RL("16"),
+     FLOW_GRPO("2")},
     {KEY(micro_batch_size, KEY_INTEGER, "auto", "How much of a batch is computed at once"),
      RANGE(1, MAX_SIZE)},
     {KEY(max_steps, KEY_INTEGER, NULL, "Optimizer steps to take, or in RL rollouts; wins over epochs"), LEARNING,
@@ -89,11 +95,12 @@ const RecipeKey RECIPE_KEYS[] = {
     {KEY(optimizer, KEY_CHOICE, "adamw", "The update rule"), .group = "Optimizer", LEARNING,
      .choices = "adamw muon"},
     {KEY(learning_rate, KEY_NUMBER, "2e-5", "The peak learning rate"), LEARNING, AT_LEAST(0),
-     PRETRAIN("1e-4"), DPO("1e-6"), RL("1e-6"), WITH_LORA("2e-4", "2e-4", "1e-5", "1e-5")},
+     PRETRAIN("1e-4"), DPO("1e-6"), RL("1e-6"), FLOW("1e-5"),
+     WITH_LORA("2e-4", "2e-4", "1e-5", "1e-5", "3e-4")},
     {KEY(lr_scheduler, KEY_CHOICE, "cosine", "How the rate changes after the warm-up"), LEARNING,
-     .choices = "constant linear cosine wsd", PRETRAIN("wsd"), RL("constant")},
+     .choices = "constant linear cosine wsd", PRETRAIN("wsd"), RL("constant"), FLOW("constant")},
     {KEY(warmup_steps, KEY_INTEGER, NULL, "Steps of linear warm-up; if unset, 3% of all steps"),
-     LEARNING, RANGE(0, INT32_MAX), RL("0")},
+     LEARNING, RANGE(0, INT32_MAX), RL("0"), FLOW_GRPO("0")},
     {KEY(weight_decay, KEY_NUMBER, "0", "Decoupled weight decay"), LEARNING, AT_LEAST(0),
      PRETRAIN("0.1")},
     {KEY(adam_beta1, KEY_NUMBER, "0.9", "Decay of the first moment"), LEARNING, RANGE(0, 1),
@@ -189,9 +196,23 @@ const RecipeKey RECIPE_KEYS[] = {
     {KEY(top_k, KEY_INTEGER, "0", "Sample from this many likeliest tokens; 0 means all"),
      LEARNING_IN_RL, RANGE(0, INT32_MAX)},
     {KEY(num_generations, KEY_INTEGER, "1", "Completions of each prompt"), LEARNING_IN_RL,
-     RANGE(1, 65536), GRPO("8"), DAPO("16")},
+     RANGE(1, 65536), GRPO("8"), DAPO("16"), FLOW_GRPO("12")},
     {KEY(speculate, KEY_CHOICE, "auto", "Check tokens drafted from earlier text, several in a pass"),
      .choices = "auto none sam"},
+
+    {KEY(width, KEY_INTEGER, "512", "Of an image, in pixels"), .group = "Images", LEARNING,
+     RANGE(1, MAX_PIXELS)},
+    {KEY(height, KEY_INTEGER, "512", "The same"), LEARNING, RANGE(1, MAX_PIXELS)},
+    {KEY(sampling_steps, KEY_INTEGER, "28", "Steps from noise to an image"), LEARNING_IN_RL,
+     RANGE(1, 1000), FLOW_GRPO("16")},
+    {KEY(time_shift, KEY_NUMBER, NULL, "Above 1, more steps are at high noise; if unset, the model's"),
+     LEARNING, RANGE(0.001, 1000), FLOW_GRPO("3")},
+    {KEY(guidance, KEY_NUMBER, "3.5", "The strength that a model with distilled guidance is told"),
+     LEARNING, RANGE(0, 1000), FLOW_MATCHING("1")},
+    {KEY(eta, KEY_NUMBER, "0", "How much noise each step adds; 0 follows the flow"),
+     LEARNING_IN_RL, RANGE(0, 10), FLOW_GRPO("0.3")},
+    {KEY(timestep_share, KEY_NUMBER, "0.6", "The share of an image's steps that flow_grpo trains on"),
+     LEARNING_IN_RL, RANGE(0, 1), .excludes_minimum = true},
 
     {KEY(reward, KEY_REWARDS, NULL,
          "math, code, format, exact_match, regex, environment, FILE.py:function or a URL"),
@@ -223,9 +244,9 @@ const RecipeKey RECIPE_KEYS[] = {
     {KEY(num_iterations, KEY_INTEGER, "1", "Passes over a rollout's batches"), LEARNING_IN_RL,
      RANGE(1, 4096)},
     {KEY(clip_low, KEY_NUMBER, "0.2", "Probability ratios are clipped at 1 less this"),
-     LEARNING_IN_RL, RANGE(0, 1)},
+     LEARNING_IN_RL, RANGE(0, 1), FLOW_GRPO("1e-4")},
     {KEY(clip_high, KEY_NUMBER, "0.2", "And at 1 plus this"), LEARNING_IN_RL, RANGE(0, 1000000),
-     DAPO("0.28")},
+     DAPO("0.28"), FLOW_GRPO("1e-4")},
     {KEY(dual_clip, KEY_NUMBER, "0", "The most ratio where the advantage is negative; 0 sets none"),
      LEARNING_IN_RL, RANGE(0, 1000000), DAPO("10")},
     {KEY(loss_average, KEY_CHOICE, "sequence", "What counts equally in the loss"), LEARNING_IN_RL,
@@ -238,6 +259,8 @@ const RecipeKey RECIPE_KEYS[] = {
      LEARNING_IN_RL, RANGE(0, 1000000)},
     {KEY(scale_rewards, KEY_BOOLEAN, "true", "Divide advantages by their group's deviation"),
      LEARNING_IN_RL},
+    {KEY(advantage_cap, KEY_NUMBER, "0", "The largest advantage either way; 0 sets none"),
+     LEARNING_IN_RL, RANGE(0, 1000000), FLOW_GRPO("5")},
     {KEY(mask_truncated, KEY_BOOLEAN, "false", "Leave cut-off completions out of the loss"),
      LEARNING_IN_RL},
     {KEY(dynamic_sampling, KEY_BOOLEAN, "false", "Replace groups whose rewards are all equal"),

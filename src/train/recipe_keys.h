@@ -40,9 +40,8 @@ typedef struct {
     double maximum;
     bool excludes_minimum;
     bool excludes_maximum;
-    bool takes_booleans;       // an integer key's: false is 1, and true is RECIPE_ALL
-    const char *choices;       // words, separated by spaces
-    const char *later_choices; // those that are reserved for later versions
+    bool takes_booleans; // an integer key's: false is 1, and true is RECIPE_ALL
+    const char *choices; // words, separated by spaces
 } RecipeKey;
 
 extern const RecipeKey RECIPE_KEYS[];

@@ -157,10 +157,7 @@ static bool refuse(const RecipeKey *key, json_object *found, Error *error) {
     const char *text = is_string ? json_object_get_string(found) : "";
     Buffer expected = {0};
     recipe_key_describe(key, &expected);
-    if (recipe_word_index(key->later_choices, text) >= 0) {
-        error_record(error, ERROR_INPUT, "%s=%s is not supported in this version, which has %s",
-                     key->name, text, expected.bytes);
-    } else if (!utf8_is_valid(text, (int64_t)strlen(text))) {
+    if (!utf8_is_valid(text, (int64_t)strlen(text))) {
         error_record(error, ERROR_INPUT, "%s: the value is not UTF-8", key->name);
     } else {
         json_mismatch(NULL, expected.bytes, found, error);

@@ -146,7 +146,6 @@ Test(recipe, bad_words_get_a_remedy) {
         {"device_memory=GiB", "a size with its unit"},
         {"device_memory=1e999GiB", "a size with its unit"},
         {"fsdp=maybe", "true, false, an integer from 1"},
-        {"task=flow_grpo", "task=flow_grpo is not supported in this version"},
         {"actor.clip_ratio_high=0.3", "ingot's key for that is clip_high"},
         {"precision=fp16", "precision: expected fp32, bf16, fp8, fp8_delayed, fp8_block, mxfp8 or "
                            "hif8, found \"fp16\""},

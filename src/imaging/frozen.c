@@ -1,0 +1,85 @@
+#include "imaging/frozen.h"
+
+// Every run draws the same weights, so that what they have encoded stays valid.
+static const uint64_t DRAWING_SEED = 0;
+
+static bool is_drawn(const Frozen *frozen, FrozenOptions options) {
+    return options.may_draw && !safetensors_folder_has_weights(frozen->folder);
+}
+
+// Fills `files`, whose tensors the caller closes.
+static Safetensors *open_checked(const Frozen *frozen, WeightFiles *files, Error *error) {
+    Safetensors *tensors = safetensors_open_folder(frozen->folder, error);
+    *files = frozen->files;
+    files->tensors = tensors;
+    if (tensors != NULL && !weights_check(files, frozen->graph, error)) {
+        safetensors_close(tensors);
+        return NULL;
+    }
+    return tensors;
+}
+
+bool frozen_check(const Frozen *frozen, FrozenOptions options, Error *error) {
+    WeightFiles files;
+    if (!is_drawn(frozen, options)) {
+        safetensors_close(open_checked(frozen, &files, error));
+    }
+    return !error_failed(error);
+}
+
+static bool fill(const Frozen *frozen, PlacedWeightArray places, FrozenOptions options,
+                 Error *error) {
+    if (is_drawn(frozen, options)) {
+        report_message(options.reporter, "%s has no weights, so they are drawn at random",
+                       frozen->folder);
+        return weights_randomize(frozen->runtime, places, DRAWING_SEED, error);
+    }
+    WeightFiles files;
+    Safetensors *tensors = open_checked(frozen, &files, error);
+    bool filled = tensors != NULL && weights_load(frozen->runtime, places, &files, error);
+    safetensors_close(tensors);
+    return filled;
+}
+
+bool frozen_load(Frozen *frozen, FrozenOptions options, Error *error) {
+    CompileOptions compiling = {.device = options.device, .fuse = true};
+    Program *program = compile(graph_fork(frozen->graph), &compiling, error);
+    if (program == NULL) {
+        return error_prefix(error, "%s", frozen->folder);
+    }
+    frozen->runtime = runtime_create(options.device);
+    frozen->executable = executable_load(frozen->runtime, program, error);
+    if (frozen->executable == NULL) {
+        return error_prefix(error, "%s", frozen->folder);
+    }
+    PlacedWeightArray places = weights_list_all(frozen->runtime);
+    bool filled = fill(frozen, places, options, error);
+    array_free(&places);
+    return filled;
+}
+
+void frozen_unload(Frozen *frozen) {
+    executable_destroy(frozen->executable);
+    if (frozen->runtime != NULL) {
+        runtime_destroy(frozen->runtime);
+    }
+    frozen->executable = NULL;
+    frozen->runtime = NULL;
+}
+
+void frozen_free(Frozen *frozen) {
+    frozen_unload(frozen);
+    if (frozen->graph != NULL) {
+        graph_destroy(frozen->graph);
+    }
+    *frozen = (Frozen){0};
+}
+
+Program *frozen_outline(const Frozen *frozen, Device *device, Error *error) {
+    CompileOptions compiling = {.device = device, .fuse = true};
+    Program *program = compile_outline(graph_fork(frozen->graph), &compiling, error);
+    if (program != NULL) {
+        program_pack(program);
+    }
+    return program;
+}

@@ -1,0 +1,35 @@
+// A network that serves the trained one and never changes, such as a text encoder. It has a runtime
+// of its own, so ranks do not divide it, checkpoints do not hold it, and it can be unloaded.
+#pragma once
+
+#include "base/reporter.h"
+#include "runtime/executable.h"
+#include "runtime/weights.h"
+
+// Set the first three fields and zero the rest. A zeroed Frozen can be freed.
+typedef struct {
+    const char *folder; // of its weights; borrowed
+    Graph *graph;       // with its inputs and outputs; owned
+    WeightFiles files;  // but for its `tensors`
+
+    Runtime *runtime; // these two while it is loaded
+    Executable *executable;
+} Frozen;
+
+typedef ARRAY(const Frozen *) FrozenList;
+
+typedef struct {
+    Device *device;
+    bool may_draw; // if its folder has no weights, they are drawn at random, which is said
+    const Reporter *reporter;
+} FrozenOptions;
+
+// Checks the names, shapes and types of the folder's tensors. It needs no device.
+bool frozen_check(const Frozen *frozen, FrozenOptions options, Error *error);
+
+bool frozen_load(Frozen *frozen, FrozenOptions options, Error *error);
+void frozen_unload(Frozen *frozen);
+void frozen_free(Frozen *frozen);
+
+// For planning, on any device: see compile_outline(). It is packed.
+Program *frozen_outline(const Frozen *frozen, Device *device, Error *error);
