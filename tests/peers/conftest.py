@@ -149,6 +149,14 @@ def tiny_run(tmp_path_factory, device):
     }
 
 
+@pytest.fixture(scope="session")
+def tiny_flux(tmp_path_factory):
+    """The folder of a tiny FLUX pipeline. Tests copy it before they change it."""
+    from tiny_flux import write_pipeline
+
+    return write_pipeline(tmp_path_factory.mktemp("tiny_flux"))
+
+
 @pytest.fixture
 def probe(tmp_path, device):
     """Holds the body of one Triton kernel to real Triton."""
