@@ -43,7 +43,7 @@ static Trait trait_of(const Graph *graph, const Trait *traits, Value value) {
         trait.follows_a_layer |= traits[node->operands[operand]].follows_a_layer;
     }
     if (trait.follows_weights && trait.follows_batch) {
-        int32_t layer = scope_layer(node->scope);
+        int32_t layer = graph_layer_of(graph, node->scope);
         int32_t end = trait.follows_a_layer ? graph->mesh.stages - 1 : 0;
         trait.home = layer >= 0 ? mesh_stage_of_layer(&graph->mesh, layer) : end;
         trait.follows_a_layer |= layer >= 0;

@@ -124,6 +124,7 @@ static void consider_forward(Lowerer *lowerer, Graph *graph, Value value) {
     const Binding *parameter = number >= 0 ? &graph->bindings.items[number] : NULL;
     if (parameter == NULL || ledger_slot(&lowerer->ledger, parameter, TENSOR_INPUT) < 0 ||
         parameter->weights[0].axes[0] == AXIS_SCORES ||
+        parameter->weights[0].axes[0] == AXIS_SENSITIVE ||
         is_kept(lowerer->options, parameter, node->scope) ||
         has_kept_piece(lowerer->options, graph, graph_operand(graph, node, 1))) {
         return;

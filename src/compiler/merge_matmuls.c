@@ -40,6 +40,11 @@ static int sort_of(const Binding *binding) {
            4 * binding->placement.is_split;
 }
 
+// Layers may all read one value, yet each must keep its own weights, to be gathered or placed.
+static bool lie_in_one_layer(const Graph *graph, const Node *a, const Node *b) {
+    return a->op != OP_NONE && graph_layer_of(graph, a->scope) == graph_layer_of(graph, b->scope);
+}
+
 static Sibling *link_siblings(const Graph *graph, bool keeps_parameters) {
     Sibling *siblings = NEW_ARRAY(Sibling, graph->nodes.count);
     Value(*latest_projections)[SORTS_OF_WEIGHTS] =
@@ -49,7 +54,9 @@ static Sibling *link_siblings(const Graph *graph, bool keeps_parameters) {
         const Node *node = graph_node(graph, value);
         if (is_projection(graph, uses, node) && casts_its_weight(graph, node) == keeps_parameters) {
             Value *latest = &latest_projections[node->operands[0]][sort_of(weight_of(graph, node))];
-            siblings[*latest].next_sibling = value;
+            if (lie_in_one_layer(graph, graph_node(graph, *latest), node)) {
+                siblings[*latest].next_sibling = value;
+            }
             *latest = value;
         }
     }

@@ -105,7 +105,7 @@ static void study_sources(Recomputer *recomputer) {
         if (!is_made_forward(recomputer, value) && !is_joined_forward(node)) {
             continue;
         }
-        fate->layer = scope_layer(node->scope);
+        fate->layer = graph_layer_of(recomputer->graph, node->scope);
         fate->is_from_state = node->shape.token_axis == 0 &&
                               (node_kind(node) != KIND_COARSE || node->op == OP_ALL_GATHER);
         const Int32Array *sources = sources_of(recomputer, value);
@@ -327,8 +327,9 @@ static bool is_at_hand(const Recomputer *recomputer, Value value) {
 static void append_step(Recomputer *recomputer, Step step) {
     array_push(&recomputer->steps, step);
     const Node *node = graph_node(recomputer->graph, step.members.items[0]);
-    if (node_is_product(node) && scope_layer(node->scope) != recomputer->layer) {
-        recomputer->layer = scope_layer(node->scope);
+    if (node_is_product(node) &&
+        graph_layer_of(recomputer->graph, node->scope) != recomputer->layer) {
+        recomputer->layer = graph_layer_of(recomputer->graph, node->scope);
         recomputer->visit++;
     }
     for (int64_t index = 0; index < step.reads.count; index++) {

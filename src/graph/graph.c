@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include "base/prefix.h"
+
 #include <string.h>
 
 #include "base/buffer.h"
@@ -34,6 +36,7 @@ Graph *graph_fork(Graph *graph) {
     *fork = (Graph){
         .objective = graph->objective,
         .mesh = graph->mesh,
+        .later_layers = graph->later_layers,
         .error = graph->error,
         .scope = graph->scope,
         .phase = graph->phase,
@@ -218,10 +221,12 @@ Value graph_view_base(const Graph *graph, Value value) {
     return value;
 }
 
-int32_t scope_layer(const char *scope) {
+int32_t graph_layer_of(const Graph *graph, const char *scope) {
+    LaterLayers later = graph->later_layers;
+    int32_t first = later.scope != NULL && has_prefix(scope, later.scope) ? later.first : 0;
     for (const char *dot = strchr(scope, '.'); dot != NULL; dot = strchr(dot + 1, '.')) {
         if (dot[1] >= '0' && dot[1] <= '9') {
-            return (int32_t)strtol(dot + 1, NULL, 10);
+            return first + (int32_t)strtol(dot + 1, NULL, 10);
         }
     }
     return -1;
@@ -231,7 +236,7 @@ int32_t graph_count_layers(const Graph *graph) {
     int32_t last = -1;
     for (Value value = 1; value < graph->nodes.count; value++) {
         const Node *node = graph_node(graph, value);
-        int32_t layer = node_kind(node) == KIND_COARSE ? scope_layer(node->scope) : -1;
+        int32_t layer = node_kind(node) == KIND_COARSE ? graph_layer_of(graph, node->scope) : -1;
         last = layer > last ? layer : last;
     }
     return last + 1;

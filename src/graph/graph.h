@@ -65,9 +65,10 @@ typedef enum {
     AXIS_INTERMEDIATE,
     AXIS_VOCABULARY,
     AXIS_POSITIONS,
-    AXIS_RANK,   // an adapter's
-    AXIS_SCORES, // such as a router's: a product that decides so much is never in 8 bits
-    AXIS_OTHER,  // one that no pass divides, such as a latent vector's
+    AXIS_RANK,      // an adapter's
+    AXIS_SCORES,    // such as a router's: a product that decides so much is never in 8 bits
+    AXIS_OTHER,     // one that no pass divides, such as a latent vector's
+    AXIS_SENSITIVE, // the same, and its product is never in 8 bits either
 } AxisRole;
 
 // What moves a weight that is not frozen.
@@ -180,6 +181,12 @@ typedef struct {
     bool is_received;
 } TokenAxis;
 
+// A second list of layers, whose scopes count from 0 again.
+typedef struct {
+    const char *scope; // or NULL
+    int32_t first;     // how many come before it
+} LaterLayers;
+
 typedef ARRAY(const Node *) NodeArray;
 
 struct Graph {
@@ -188,6 +195,7 @@ struct Graph {
     ARRAY(TokenAxis) token_axes; // axis 0 stands for "static"
     Value objective;             // the fp32 scalar that training lowers, or 0
     Mesh mesh;                   // of the rank that it is for, once the compiler has it
+    LaterLayers later_layers;
     Error error;
 
     const char *scope; // given to new nodes
@@ -309,7 +317,7 @@ int32_t graph_source_axis(const Graph *graph, int32_t token_axis);
 Value graph_view_base(const Graph *graph, Value value);
 
 // The number of the layer that a scope lies in, as 3 for "model.layers.3.mlp", or -1.
-int32_t scope_layer(const char *scope);
+int32_t graph_layer_of(const Graph *graph, const char *scope);
 int32_t graph_count_layers(const Graph *graph);
 
 // How often each value is an operand, written to a binding or the objective. Release with free().

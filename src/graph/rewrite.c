@@ -3,7 +3,11 @@
 // Moves the nodes into a read-only graph that borrows the rest, and leaves `graph` with none.
 static Graph take_nodes(Graph *graph) {
     Graph old = {
-        .nodes = graph->nodes, .token_axes = graph->token_axes, .objective = graph->objective};
+        .nodes = graph->nodes,
+        .token_axes = graph->token_axes,
+        .objective = graph->objective,
+        .later_layers = graph->later_layers,
+    };
     for (int64_t index = 0; index < graph->bindings.count; index++) {
         Binding *binding = &graph->bindings.items[index];
         array_push(&old.bindings, *binding);

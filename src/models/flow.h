@@ -21,6 +21,7 @@ typedef struct {
     Value pooled;   // [images, pooled size]
     Value times;    // [images] fp32
     Value guidance; // [images] fp32
+    Value spans;    // [images, 2] i32: the first row and the count of its tokens and patches
     PatchGrid grid;
 } FlowInputs;
 
@@ -28,6 +29,6 @@ typedef struct {
 // -> [images, patches, patch size] in the network's type
 Value model_velocity(const Model *model, const Network *network, const FlowInputs *inputs);
 
-// Declares them as inputs under their own names, in fp32, for `images` images.
+// Declares them as inputs under their own names, in fp32 or i32, for `images` images.
 FlowInputs model_flow_inputs(const Model *model, Graph *graph, Shape images, PatchGrid grid,
                              int64_t tokens);

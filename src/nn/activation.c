@@ -2,12 +2,20 @@
 
 #include <math.h>
 
+static Value wide_silu(Graph *graph, Value x) {
+    Value wide = graph_cast(graph, x, DTYPE_F32);
+    return graph_multiply(graph, wide, graph_unary(graph, OP_SIGMOID, wide));
+}
+
+Value nn_silu(Graph *graph, Value x) {
+    return graph_cast(graph, wide_silu(graph, x), graph_dtype(graph, x));
+}
+
 static Value swiglu(Graph *graph, const Value *operands, double epsilon) {
     (void)epsilon;
     Value gate = operands[0];
     Value up = operands[1];
-    Value wide_gate = graph_cast(graph, gate, DTYPE_F32);
-    Value silu = graph_multiply(graph, wide_gate, graph_unary(graph, OP_SIGMOID, wide_gate));
+    Value silu = wide_silu(graph, gate);
     Value product = graph_multiply(graph, silu, graph_cast(graph, up, DTYPE_F32));
     return graph_cast(graph, product, graph_dtype(graph, gate));
 }

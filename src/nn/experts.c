@@ -7,7 +7,8 @@
 
 static const int32_t *order_of_layer(const Network *network, int64_t experts) {
     const int32_t *orders = network->expert_order;
-    return orders != NULL ? orders + scope_layer(network->graph->scope) * experts : NULL;
+    return orders != NULL ? orders + graph_layer_of(network->graph, network->graph->scope) * experts
+                          : NULL;
 }
 
 // The place at which each chosen expert lies.

@@ -43,10 +43,13 @@ Value nn_rms_norm(const Network *network, const char *name, Value x, AxisRole ax
     return y;
 }
 
+Value nn_standardize(Graph *graph, Value x, double epsilon) {
+    Value wide = graph_cast(graph, x, DTYPE_F32);
+    return divide_by_rms(graph, graph_subtract(graph, wide, row_mean(graph, wide)), epsilon);
+}
+
 static Value layer_norm(Graph *graph, const Value *operands, double epsilon) {
-    Value wide = graph_cast(graph, operands[0], DTYPE_F32);
-    Value centered = graph_subtract(graph, wide, row_mean(graph, wide));
-    Value y = graph_multiply(graph, divide_by_rms(graph, centered, epsilon), operands[1]);
+    Value y = graph_multiply(graph, nn_standardize(graph, operands[0], epsilon), operands[1]);
     return graph_cast(graph, graph_add(graph, y, operands[2]), graph_dtype(graph, operands[0]));
 }
 

@@ -13,6 +13,9 @@ Value nn_rms_norm(const Network *network, const char *name, Value x, AxisRole ax
 Value nn_layer_norm(const Network *network, const char *name, Value x, AxisRole axis,
                     double epsilon);
 
+// LayerNorm with neither, and a result in fp32.
+Value nn_standardize(Graph *graph, Value x, double epsilon);
+
 // RMSNorm with no gain.
 Value nn_unit_rms(Graph *graph, Value x, double epsilon);
 

@@ -11,28 +11,32 @@ static Value angles(const Network *network, Rope rope, int64_t half) {
 }
 
 // All of x's elements turn, forward if `direction` is 1 and back if it is -1.
-static Value turn(const Network *network, Value x, Rope rope, double direction) {
-    Graph *graph = network->graph;
+static Value turn_by(Graph *graph, Value x, Turns turns, bool is_interleaved, double direction) {
     Shape shape = graph_shape(graph, x);
     int64_t half = shape.dims[2] / 2;
-    Value angle = angles(network, rope, half);
-    Value cos = graph_scale(graph, graph_unary(graph, OP_COS, angle), rope.magnitude);
-    Value sin = graph_scale(graph, graph_unary(graph, OP_SIN, angle), rope.magnitude);
 
     // (a, b) becomes (a cos - b sin, b cos + a sin), which is (a, b) cos + (b, a) (-1, 1) sin.
     Value pairs = graph_cast(graph, x, DTYPE_F32);
     pairs = graph_reshape_rows(graph, pairs,
-                               rope.is_interleaved ? SHAPE(shape.dims[1], half, 2)
-                                                   : SHAPE(shape.dims[1], 2, half));
+                               is_interleaved ? SHAPE(shape.dims[1], half, 2)
+                                              : SHAPE(shape.dims[1], 2, half));
     Value side =
-        graph_reshape(graph, graph_iota(graph, 2), rope.is_interleaved ? SHAPE(2) : SHAPE(2, 1));
+        graph_reshape(graph, graph_iota(graph, 2), is_interleaved ? SHAPE(2) : SHAPE(2, 1));
     side = graph_scale(graph, graph_cast(graph, side, DTYPE_F32), 2 * direction);
     Value sign = graph_shift(graph, side, -direction);
     Value swapped =
-        graph_multiply(graph, graph_reverse(graph, pairs, rope.is_interleaved ? 3 : 2), sign);
-    Value y =
-        graph_add(graph, graph_multiply(graph, pairs, cos), graph_multiply(graph, swapped, sin));
+        graph_multiply(graph, graph_reverse(graph, pairs, is_interleaved ? 3 : 2), sign);
+    Value y = graph_add(graph, graph_multiply(graph, pairs, turns.cos),
+                        graph_multiply(graph, swapped, turns.sin));
     return graph_cast(graph, graph_reshape(graph, y, shape), graph_dtype(graph, x));
+}
+
+static Value turn(const Network *network, Value x, Rope rope, double direction) {
+    Graph *graph = network->graph;
+    Value angle = angles(network, rope, graph_size(graph, x, 2) / 2);
+    Value cos = graph_scale(graph, graph_unary(graph, OP_COS, angle), rope.magnitude);
+    Value sin = graph_scale(graph, graph_unary(graph, OP_SIN, angle), rope.magnitude);
+    return turn_by(graph, x, (Turns){cos, sin}, rope.is_interleaved, direction);
 }
 
 static Value turn_part(const Network *network, Value x, Rope rope, double direction) {
@@ -57,4 +61,14 @@ Value nn_rope(const Network *network, Value x, Rope rope) {
 
 Value nn_rope_back(const Network *network, Value x, Rope rope) {
     return turn_part(network, x, rope, -1);
+}
+
+Value nn_rope_by(Graph *graph, Value x, Turns turns) {
+    const char *outer = graph_enter(graph, "rope");
+    Shape row = SHAPE(1, graph_size(graph, turns.cos, 1), 1);
+    turns.cos = graph_reshape_rows(graph, turns.cos, row);
+    turns.sin = graph_reshape_rows(graph, turns.sin, row);
+    Value y = turn_by(graph, x, turns, true, 1);
+    graph_leave(graph, outer);
+    return y;
 }

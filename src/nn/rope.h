@@ -18,3 +18,12 @@ Value nn_rope(const Network *network, Value x, Rope rope);
 
 // The same by the opposite angles.
 Value nn_rope_back(const Network *network, Value x, Rope rope);
+
+// Of each token's angles: [tokens, head size / 2] fp32.
+typedef struct {
+    Value cos;
+    Value sin;
+} Turns;
+
+// Turns each pair of neighbours by an angle that is given, as for positions on several axes.
+Value nn_rope_by(Graph *graph, Value x, Turns turns);

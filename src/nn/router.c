@@ -82,7 +82,7 @@ static Routing weigh(Graph *graph, Value scores, Value choices, const RouterOpti
 static Value note_load(const Network *network, Value choices, int64_t experts) {
     Graph *graph = network->graph;
     Value load = graph_reduce(graph, OP_SUM, count_choices(graph, choices, experts), 0);
-    network->auxiliary->loads[scope_layer(graph->scope)] = load;
+    network->auxiliary->loads[graph_layer_of(graph, graph->scope)] = load;
     return load;
 }
 
