@@ -251,8 +251,45 @@ static void print_prompts(Printer *printer) {
     terminal_print_escaped(text, printer->error);
 }
 
+// --- Images, which have captions and no tokens ---
+
+static void append_member(Buffer *text, const char *before, const char *value) {
+    buffer_append_string(text, before);
+    json_append_string(text, value, (int64_t)strlen(value));
+}
+
+static void print_captions_as_json(Printer *printer) {
+    const Problems *problems = &printer->job->problems;
+    job_report_problems(printer->job, printer->job->reporter);
+    for (int64_t row = 0; row < problems->list.count && !error_failed(printer->error); row++) {
+        const Problem *problem = &problems->list.items[row];
+        append_member(&printer->text, "{\"prompt\": ", problem->caption);
+        if (problem->image != NULL) {
+            append_member(&printer->text, ", \"image\": ", problem->image);
+        }
+        buffer_append_string(&printer->text, "}\n");
+        terminal_print(&printer->text, printer->error);
+    }
+}
+
+static void print_captions(Printer *printer) {
+    const Job *job = printer->job;
+    Buffer *text = &printer->text;
+    job_report_problems(job, &(Reporter){.message = append_line, .context = text});
+    for (int64_t row = 0; row < min64(job->problems.list.count, SHOWN_EXAMPLES); row++) {
+        const Problem *problem = &job->problems.list.items[row];
+        buffer_format(text, "\n--- prompt %" PRId64 "%s", row + 1,
+                      problem->image != NULL ? ": " : "");
+        append_line(text, problem->image != NULL ? problem->image : "");
+        append_line(text, problem->caption);
+    }
+    terminal_print_escaped(text, printer->error);
+}
+
 static void print(Printer *printer, bool json) {
-    if (recipe_is_reinforcement(printer->job->recipe)) {
+    if (recipe_is_flow(printer->job->recipe)) {
+        (json ? print_captions_as_json : print_captions)(printer);
+    } else if (recipe_is_reinforcement(printer->job->recipe)) {
         (json ? print_prompts_as_json : print_prompts)(printer);
     } else {
         (json ? print_all_as_json : print_summary)(printer);
@@ -277,11 +314,13 @@ const Command COMMAND_DATA = {
     .name = "data",
     .summary = "Show what will be trained on",
     .usage = "model=MODEL dataset=FILE",
-    .details = "Prints what was kept, cut and dropped, the rows' lengths, how well they pack,\n"
-               "and the first examples with their trained tokens marked.\n"
-               "With --json: a line for each example, with input_ids and labels.\n"
-               "With task=dpo it has chosen and rejected, and each of them has those.\n"
-               "With task=grpo or dapo, the examples are the prompts.",
+    .details =
+        "Prints what was kept, cut and dropped, the rows' lengths, how well they pack,\n"
+        "and the first examples with their trained tokens marked.\n"
+        "With --json: a line for each example, with input_ids and labels.\n"
+        "With task=dpo it has chosen and rejected, and each of them has those.\n"
+        "With task=grpo or dapo, the examples are the prompts.\n"
+        "With task=flow_matching or flow_grpo, a line has prompt, and with the first, image.",
     .keys = DATA_KEYS " eval_dataset shuffle batch_size max_new_tokens",
     .run = run,
 };

@@ -9,17 +9,50 @@
 #include "data/row_encoder.h"
 #include "data/shuffle.h"
 
+void problems_append(Problems *problems, Problem problem, json_object *row) {
+    problem.row =
+        arena_string(&problems->arena, json_object_to_json_string_ext(row, JSON_C_TO_STRING_PLAIN));
+    array_push(&problems->list, problem);
+}
+
+static bool read_record(Problems *problems, Problem problem, Record *record, ProblemReader reader,
+                        Error *error) {
+    json_object *object = record_take_row(record, problem.path, error);
+    if (object == NULL) {
+        return false;
+    }
+    if (record->has_more || record->continues) {
+        error_record(error, ERROR_INPUT,
+                     "this text is too long for a prompt; give text_document=line or paragraph");
+    } else if (reader.add(reader.context, problems, problem, object, error)) {
+        problems->tally.rows++;
+    }
+    json_object_put(object);
+    return !error_failed(error) || record_blame(problem.path, problem.place, error);
+}
+
+bool problems_read_file(Problems *problems, const DataSource *source, const char *path,
+                        ProblemReader reader, Error *error) {
+    RecordReader *records = records_open(path, &source->records, error);
+    Record record;
+    while (!error_failed(error) && records_next(records, &record, error)) {
+        Problem problem = {.source = source, path, record.place, problems->tally.rows};
+        if (!read_record(problems, problem, &record, reader, error) && source->skips_bad_rows) {
+            tally_bad_row(&problems->tally, error->message);
+            *error = (Error){0};
+        }
+    }
+    records_close(records);
+    return !error_failed(error);
+}
+
 typedef struct {
-    Problems *problems;
-    const DataSource *source;
     RowEncoder *encoder;
     int64_t longest;
 } Loader;
 
-// `problem` says where the row lies.
-static bool add_problem(const Loader *loader, const Row *row, json_object *columns, Problem problem,
-                        Error *error) {
-    Problems *problems = loader->problems;
+static bool add_problem(const Loader *loader, Problems *problems, Problem problem, const Row *row,
+                        json_object *columns, Error *error) {
     EncodedRow encoded;
     if (!row_encode(loader->encoder, row, (Piece){0}, &encoded, error)) {
         return false;
@@ -37,52 +70,30 @@ static bool add_problem(const Loader *loader, const Row *row, json_object *colum
     }
     problem.prompt = prompt;
     problem.length = encoded.count;
-    problem.row = arena_string(&problems->arena,
-                               json_object_to_json_string_ext(columns, JSON_C_TO_STRING_PLAIN));
     if (encoded.conversation != NULL) {
         problem.conversation = arena_string(&problems->arena, encoded.conversation);
     }
-    array_push(&problems->list, problem);
+    problems_append(problems, problem, columns);
     return true;
 }
 
-static bool add_record(Loader *loader, const char *path, Record *record, Error *error) {
-    json_object *object = record_take_row(record, path, error);
-    if (object == NULL) {
+static bool add_row(void *loader, Problems *problems, Problem problem, json_object *object,
+                    Error *error) {
+    Row row;
+    if (!row_detect(object, &problem.source->rows, USE_PROMPT, &row, error) ||
+        !add_problem(loader, problems, problem, &row, object, error)) {
         return false;
     }
-    Tally *tally = &loader->problems->tally;
-    Problem problem = {.source = loader->source, path, record->place, tally->rows};
-    Row row;
-    if (record->has_more || record->continues) {
-        error_record(error, ERROR_INPUT,
-                     "this text is too long for a prompt; give text_document=line or paragraph");
-    } else if (row_detect(object, &loader->source->rows, USE_PROMPT, &row, error) &&
-               add_problem(loader, &row, object, problem, error)) {
-        tally->rows++;
-        tally->kinds[row.kind]++;
-    }
-    json_object_put(object);
-    return !error_failed(error) || record_blame(path, record->place, error);
-}
-
-static void add_file(Loader *loader, const char *path, Error *error) {
-    RecordReader *reader = records_open(path, &loader->source->records, error);
-    Record record;
-    while (!error_failed(error) && records_next(reader, &record, error)) {
-        if (!add_record(loader, path, &record, error) && loader->source->skips_bad_rows) {
-            tally_bad_row(&loader->problems->tally, error->message);
-            *error = (Error){0};
-        }
-    }
-    records_close(reader);
+    problems->tally.kinds[row.kind]++;
+    return true;
 }
 
 bool problems_load(Problems *problems, const DataSource *source, const TextTools *tools,
                    int64_t longest, Error *error) {
-    Loader loader = {problems, source, row_encoder_create(tools, USE_PROMPT), longest};
+    Loader loader = {row_encoder_create(tools, USE_PROMPT), longest};
     for (int64_t index = 0; index < source->files.count && !error_failed(error); index++) {
-        add_file(&loader, source->files.items[index].path, error);
+        problems_read_file(problems, source, source->files.items[index].path,
+                           (ProblemReader){add_row, &loader}, error);
     }
     row_encoder_free(loader.encoder);
     return !error_failed(error);
@@ -96,8 +107,8 @@ bool problems_add_text(Problems *problems, const char *text, const TextTools *to
     row.keys[column] = "prompt";
     json_object *columns = json_object_new_object();
     json_object_object_add(columns, row.keys[column], row.values[column]);
-    Loader loader = {problems, NULL, row_encoder_create(tools, USE_PROMPT), INT64_MAX};
-    bool ok = add_problem(&loader, &row, columns, (Problem){.path = "prompt"}, error);
+    Loader loader = {row_encoder_create(tools, USE_PROMPT), INT64_MAX};
+    bool ok = add_problem(&loader, problems, (Problem){.path = "prompt"}, &row, columns, error);
     row_encoder_free(loader.encoder);
     json_object_put(columns);
     return ok;
@@ -124,7 +135,9 @@ ProblemStatistics problems_statistics(const Problems *problems) {
         int64_t bytes = problem->length * (int64_t)sizeof *problem->prompt;
         statistics.tokens += problem->length;
         statistics.longest = max64(statistics.longest, problem->length);
-        statistics.digest = hash_bytes(problem->prompt, bytes, statistics.digest);
+        statistics.digest = problem->caption != NULL
+                                ? hash_string(problem->caption, statistics.digest)
+                                : hash_bytes(problem->prompt, bytes, statistics.digest);
         statistics.digest = hash_string(problem->row, statistics.digest);
     }
     return statistics;
@@ -139,6 +152,13 @@ void problems_report(const Problems *problems, const char *name, const Reporter 
                        "%s: rows dropped, as prompt and max_new_tokens are longer than "
                        "max_length: %" PRId64,
                        name, problems->too_long);
+    }
+    const Problem *first = problems->list.count > 0 ? problems->list.items : NULL;
+    if (first != NULL && first->caption != NULL) {
+        report_message(reporter, "%s: %s: %" PRId64, name,
+                       first->image != NULL ? "images with captions" : "prompts",
+                       problems->list.count);
+        return;
     }
     ProblemStatistics statistics = problems_statistics(problems);
     report_message(reporter,

@@ -52,3 +52,19 @@ void problems_report(const Problems *problems, const char *name, const Reporter 
 
 // Release with json_object_put().
 json_object *problem_parse_row(const Problem *problem, Error *error);
+
+// --- For loaders of other kinds of rows ---
+
+// `add` gets a problem that says only where its row lies. It completes and appends it, or else
+// records why the row is bad. The row is borrowed.
+typedef struct {
+    bool (*add)(void *context, Problems *problems, Problem problem, json_object *row, Error *error);
+    void *context;
+} ProblemReader;
+
+// Gives each row of one of the source's files to the reader, and names or skips the bad ones.
+bool problems_read_file(Problems *problems, const DataSource *source, const char *path,
+                        ProblemReader reader, Error *error);
+
+// Sets the problem's `row`, and appends it.
+void problems_append(Problems *problems, Problem problem, json_object *row);

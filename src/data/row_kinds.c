@@ -36,6 +36,8 @@ static const struct {
     [COLUMN_TEXT] = {"text", NULL, true},
     [COLUMN_CHOSEN] = {"chosen", "chosen_response", true},
     [COLUMN_REJECTED] = {"rejected", "rejected_response", true},
+    [COLUMN_CAPTION] = {"caption", NULL, true},
+    [COLUMN_IMAGE] = {"image", "file_name"},
 };
 
 static const ColumnSet PAIR_COLUMNS = OF(CHOSEN) | OF(REJECTED);
@@ -375,6 +377,25 @@ bool row_detect(json_object *object, const RowOptions *options, RowUse use, Row 
     RowKind kind = first_kind(kinds);
     ColumnSet read = needed_columns(kind, USE_SUPERVISED) | optional_columns(options, kind);
     return keep_columns(&found, kind, read, row, error);
+}
+
+static Column first_among(const Column *choices, ColumnSet columns) {
+    while (*choices != COLUMN_COUNT && (columns & BIT(*choices)) == 0) {
+        choices++;
+    }
+    return *choices;
+}
+
+bool row_choose(json_object *object, const RowOptions *options, const Column *choices, Row *row,
+                Column *chosen, Error *error) {
+    Found found;
+    find_columns(object, &options->columns, &found);
+    Column named = first_among(choices, renamed_columns(&options->columns));
+    *chosen = first_among(choices, found.present & (named != COLUMN_COUNT ? BIT(named) : ~0U));
+    if (*chosen == COLUMN_COUNT) {
+        return refuse_missing(object, options, named != COLUMN_COUNT ? named : choices[0], error);
+    }
+    return keep_columns(&found, ROW_AUTO, BIT(*chosen), row, error);
 }
 
 bool row_has_empty_answer(const Row *row) {

@@ -21,7 +21,8 @@ typedef enum {
 
 #define COLUMN_NAMES                                                                               \
     "messages conversations system tools instruction input output history prompt completion "      \
-    "question answer input_ids labels attention_mask completion_mask text chosen rejected"
+    "question answer input_ids labels attention_mask completion_mask text chosen rejected "        \
+    "caption image"
 
 typedef enum {
     COLUMN_MESSAGES,
@@ -43,6 +44,8 @@ typedef enum {
     COLUMN_TEXT,
     COLUMN_CHOSEN,
     COLUMN_REJECTED,
+    COLUMN_CAPTION,
+    COLUMN_IMAGE,
     COLUMN_COUNT,
 } Column;
 
@@ -77,6 +80,11 @@ typedef struct {
 
 // A row of no kind, or of several, is ERROR_INPUT with the remedy.
 bool row_detect(json_object *object, const RowOptions *options, RowUse use, Row *row, Error *error);
+
+// For rows of no such kind: makes `row` of just one of `choices`, which end at COLUMN_COUNT. That
+// is the one that the user named, or else the first that the object has. Lacking it is ERROR_INPUT.
+bool row_choose(json_object *object, const RowOptions *options, const Column *choices, Row *row,
+                Column *chosen, Error *error);
 
 // Such a row teaches the model to say nothing, which may or may not be meant.
 bool row_has_empty_answer(const Row *row);

@@ -71,7 +71,7 @@ const RecipeKey RECIPE_KEYS[] = {
     {KEY(data_format, KEY_CHOICE, "auto", "What the files are"), LEARNING, PER_ENTRY,
      .choices = "auto json csv text"},
     {KEY(text_document, KEY_CHOICE, "file", "What a row of a plain text file is"), LEARNING,
-     PER_ENTRY, .choices = "file paragraph line"},
+     PER_ENTRY, .choices = "file paragraph line", FLOW("line")},
     {KEY(skip_bad_rows, KEY_BOOLEAN, "false", "Skip and count bad rows, instead of stopping"),
      PER_ENTRY},
 

@@ -1,0 +1,143 @@
+#include "data/captions.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/prefix.h"
+#include "data/row_cells.h"
+#include "formats/parquet/parquet.h"
+
+#define PNG_SIGNATURE "\x89PNG\r\n\x1A\n"
+
+typedef struct {
+    bool needs_images;
+    const DataFile *file;
+    Buffer cell;
+} Loader;
+
+// Replaces what the loader's cell held.
+static bool read_cell(Loader *loader, const Row *row, Column column, Error *error) {
+    buffer_truncate(&loader->cell, 0);
+    if (!row_append_text(row, column, &loader->cell, error)) {
+        return false;
+    }
+    return (int64_t)strlen(buffer_string(&loader->cell)) == loader->cell.size ||
+           error_set(error, ERROR_INPUT, "\"%s\": the text holds a zero byte", row->keys[column]);
+}
+
+static bool read_caption(Loader *loader, Problems *problems, Problem *problem, json_object *object,
+                         Error *error) {
+    static const Column CHOICES[] = {COLUMN_PROMPT, COLUMN_CAPTION, COLUMN_TEXT, COLUMN_COUNT};
+    Row row;
+    Column column;
+    if (!row_choose(object, &problem->source->rows, CHOICES, &row, &column, error) ||
+        !read_cell(loader, &row, column, error)) {
+        return false;
+    }
+    // An image without words teaches the model what to draw for no prompt.
+    if (loader->cell.size == 0 && !loader->needs_images) {
+        return error_set(error, ERROR_INPUT, "\"%s\": the prompt is empty", row.keys[column]);
+    }
+    tally_note(&problems->tally, "%s in \"%s\"",
+               loader->cell.size > 0 ? "the prompts are" : "some images have an empty caption",
+               row.keys[column]);
+    problem->caption = arena_string(&problems->arena, buffer_string(&loader->cell));
+    return true;
+}
+
+// Hugging Face's Image feature is {"bytes": …, "path": …}, whose path counts if it has no bytes.
+static bool holds_image_bytes(json_object *value) {
+    return json_member(value, "bytes") != NULL || json_member(value, PARQUET_BINARY_KEY) != NULL ||
+           (json_object_is_type(value, json_type_string) &&
+            has_prefix(json_object_get_string(value), "data:image/"));
+}
+
+// The rows of a pipe have no folder, so their paths start at the working one.
+static const char *locate(const DataFile *file, const char *name, Arena *arena) {
+    const char *slash = strrchr(file->path, '/');
+    if (name[0] == '/' || file->is_pipe || slash == NULL) {
+        return arena_string(arena, name);
+    }
+    return arena_format(arena, "%.*s/%s", (int)(slash - file->path), file->path, name);
+}
+
+static bool check_png(const char *path, Error *error) {
+    char start[sizeof PNG_SIGNATURE] = "";
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0 || pread(file, start, sizeof start - 1, 0) < 0) {
+        error_record(error, ERROR_INPUT, "%s: cannot read: %s", path, strerror(errno));
+    } else if (strcmp(start, PNG_SIGNATURE) != 0) {
+        error_record(error, ERROR_INPUT, "%s: this is not a PNG file; convert it to one", path);
+    }
+    if (file >= 0) {
+        close(file);
+    }
+    return !error_failed(error);
+}
+
+static bool read_image(Loader *loader, Problems *problems, Problem *problem, json_object *object,
+                       Error *error) {
+    static const Column CHOICES[] = {COLUMN_IMAGE, COLUMN_COUNT};
+    Row row;
+    Column column;
+    if (!row_choose(object, &problem->source->rows, CHOICES, &row, &column, error)) {
+        return false;
+    }
+    if (holds_image_bytes(row.values[column])) {
+        return error_set(error, ERROR_INPUT,
+                         "\"%s\": images inside a data file are not read; save each as a PNG "
+                         "file, and give its path",
+                         row.keys[column]);
+    }
+    if (json_member(row.values[column], "path") != NULL) {
+        row.values[column] = json_member(row.values[column], "path");
+    }
+    if (!read_cell(loader, &row, column, error)) {
+        return false;
+    }
+    const char *name = buffer_string(&loader->cell);
+    if (has_prefix(name, "http://") || has_prefix(name, "https://")) {
+        return error_set(error, ERROR_INPUT,
+                         "\"%s\": images are not downloaded; give a file's path", row.keys[column]);
+    }
+    problem->image = locate(loader->file, name, &problems->arena);
+    return check_png(problem->image, error) || error_prefix(error, "\"%s\"", row.keys[column]);
+}
+
+static bool add_row(void *context, Problems *problems, Problem problem, json_object *object,
+                    Error *error) {
+    Loader *loader = context;
+    if (!read_caption(loader, problems, &problem, object, error) ||
+        (loader->needs_images && !read_image(loader, problems, &problem, object, error))) {
+        return false;
+    }
+    problems_append(problems, problem, object);
+    return true;
+}
+
+bool captions_load(Problems *problems, const DataSource *source, bool needs_images, Error *error) {
+    if (source->rows.kind != ROW_AUTO) {
+        return error_set(error, ERROR_INPUT,
+                         "%s: row_kind is for language models; to choose the column of prompts, "
+                         "give columns=\"{prompt: NAME}\"",
+                         source->name);
+    }
+    Loader loader = {needs_images};
+    for (int64_t index = 0; index < source->files.count && !error_failed(error); index++) {
+        loader.file = &source->files.items[index];
+        problems_read_file(problems, source, loader.file->path, (ProblemReader){add_row, &loader},
+                           error);
+    }
+    buffer_free(&loader.cell);
+    return !error_failed(error);
+}
+
+void captions_add_text(Problems *problems, const char *text) {
+    json_object *row = json_object_new_object();
+    json_object_object_add(row, "prompt", json_object_new_string(text));
+    Problem problem = {.path = "prompt", .caption = arena_string(&problems->arena, text)};
+    problems_append(problems, problem, row);
+    json_object_put(row);
+}

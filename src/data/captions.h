@@ -1,0 +1,11 @@
+// Rows for a model that draws images: problems with a `caption`, and no tokens.
+#pragma once
+
+#include "data/problems.h"
+
+// Appends the source's rows, which it must outlive. With `needs_images`, each also gets the path of
+// a file that starts as a PNG does; the rest of that file is neither read nor in the digest.
+bool captions_load(Problems *problems, const DataSource *source, bool needs_images, Error *error);
+
+// Appends one, whose row is {"prompt": text}.
+void captions_add_text(Problems *problems, const char *text);
