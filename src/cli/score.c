@@ -96,8 +96,8 @@ static void report_mean(const Reporter *reporter, const char *indent, const char
 
 static bool run(const Invocation *invocation, Error *error) {
     const Reporter *reporter = invocation->reporter;
-    Rewards *rewards = rewards_open(invocation->recipe->reward, recipe_sandbox(invocation->recipe),
-                                    reporter, error);
+    Rewards *rewards =
+        rewards_open(invocation->recipe, recipe_sandbox(invocation->recipe), reporter, error);
     if (rewards == NULL) {
         return false;
     }

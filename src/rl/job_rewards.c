@@ -39,7 +39,7 @@ static bool check_rows(const Job *job, const Rewards *rewards, Problems *problem
 }
 
 Rewards *job_open_rewards(Job *job, Error *error) {
-    Rewards *rewards = rewards_open(job->recipe->reward, job_sandbox(job), job->reporter, error);
+    Rewards *rewards = rewards_open(job->recipe, job_sandbox(job), job->reporter, error);
     if (rewards != NULL && check_rows(job, rewards, &job->problems, error) &&
         check_rows(job, rewards, &job->eval_problems, error)) {
         return rewards;

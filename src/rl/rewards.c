@@ -84,20 +84,22 @@ static const char *new_label(Rewards *rewards, const RewardKind *kind, const Rec
     return label;
 }
 
-static bool add_part(Rewards *rewards, const RecipeReward *entry, SandboxOptions sandbox,
-                     const Reporter *reporter, Error *error) {
+static bool add_part(Rewards *rewards, Reward reward, Error *error) {
+    const RecipeReward *entry = reward.entry;
     const RewardKind *kind = find_kind(entry->name, error);
     if (kind == NULL || !check_options(kind, entry, error)) {
         return false;
     }
     Part *part = &rewards->parts[rewards->count];
-    *part = (Part){kind, {entry, new_label(rewards, kind, entry), reporter, sandbox}};
+    reward.label = new_label(rewards, kind, entry);
+    *part = (Part){kind, reward};
     rewards->count++;
     return kind->open == NULL || kind->open(&part->reward, error);
 }
 
-Rewards *rewards_open(RecipeRewards list, SandboxOptions sandbox, const Reporter *reporter,
+Rewards *rewards_open(const Recipe *recipe, SandboxOptions sandbox, const Reporter *reporter,
                       Error *error) {
+    RecipeRewards list = recipe->reward;
     if (list.count == 0) {
         error_record(error, ERROR_INPUT, "reward is not set: give %s",
                      recipe_key_find("reward")->help);
@@ -105,14 +107,47 @@ Rewards *rewards_open(RecipeRewards list, SandboxOptions sandbox, const Reporter
     }
     Rewards *rewards = NEW(Rewards);
     rewards->parts = ARENA_ARRAY(&rewards->arena, Part, list.count);
+    DType dtype = recipe->precision == RECIPE_PRECISION_FP32 ? DTYPE_F32 : DTYPE_BF16;
     for (int64_t index = 0; index < list.count; index++) {
-        if (!add_part(rewards, &list.items[index], sandbox, reporter, error)) {
+        Reward reward = {&list.items[index], .reporter = reporter, .sandbox = sandbox,
+                         .dtype = dtype};
+        if (!add_part(rewards, reward, error)) {
             error_add_context(error, "reward %s", list.items[index].name);
             rewards_close(rewards);
             return NULL;
         }
     }
     return rewards;
+}
+
+bool rewards_check_medium(const Rewards *rewards, bool of_images, Error *error) {
+    for (int64_t index = 0; index < rewards->count; index++) {
+        const Part *part = &rewards->parts[index];
+        if (part->kind->medium == (of_images ? SCORES_TEXT : SCORES_IMAGES)) {
+            return error_set(error, ERROR_INPUT, "reward %s: it scores %s", part->reward.label,
+                             of_images ? "text, and not images" : "images, and not text");
+        }
+    }
+    return true;
+}
+
+void rewards_list_frozen(const Rewards *rewards, FrozenList *list) {
+    for (int64_t index = 0; index < rewards->count; index++) {
+        const Part *part = &rewards->parts[index];
+        if (part->kind->frozen != NULL) {
+            part->kind->frozen(&part->reward, list);
+        }
+    }
+}
+
+bool rewards_load(Rewards *rewards, FrozenOptions options, Error *error) {
+    for (int64_t index = 0; index < rewards->count; index++) {
+        Part *part = &rewards->parts[index];
+        if (part->kind->load != NULL && !part->kind->load(&part->reward, options, error)) {
+            return error_prefix(error, "reward %s", part->reward.label);
+        }
+    }
+    return true;
 }
 
 void rewards_close(Rewards *rewards) {

@@ -6,6 +6,7 @@
 
 #include "base/reporter.h"
 #include "base/wait.h"
+#include "imaging/frozen.h"
 #include "rl/sample.h"
 #include "train/recipe.h"
 
@@ -33,10 +34,19 @@ static inline bool sample_batch_is_stopped(const SampleBatch *batch) {
 
 typedef struct Rewards Rewards;
 
-// Loads each reward, and refuses with ERROR_INPUT one that could never work. `reporter` hears what
-// users' functions print. It, the list and the sandbox's strings must outlive the result.
-Rewards *rewards_open(RecipeRewards list, SandboxOptions sandbox, const Reporter *reporter,
+// Opens each of the recipe's rewards, and refuses with ERROR_INPUT one that could never work. It
+// needs no device. `reporter` hears what users' functions print. It, the recipe and the sandbox's
+// strings must outlive the result.
+Rewards *rewards_open(const Recipe *recipe, SandboxOptions sandbox, const Reporter *reporter,
                       Error *error);
+
+// Refuses a reward of text if the samples will be images, and the reverse.
+bool rewards_check_medium(const Rewards *rewards, bool of_images, Error *error);
+
+// Appends the networks that the rewards run. If there are any, load them before scoring, on a
+// device that outlives the rewards.
+void rewards_list_frozen(const Rewards *rewards, FrozenList *list);
+bool rewards_load(Rewards *rewards, FrozenOptions options, Error *error);
 
 // The path of the Python file that an entry names, or NULL if it is of another kind.
 const char *reward_file(Arena *arena, const RecipeReward *entry);

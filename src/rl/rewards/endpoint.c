@@ -61,6 +61,7 @@ static void score_batch(Reward *reward, const SampleBatch *batch, Arena *arena, 
 const RewardKind REWARD_ENDPOINT = {
     .name = "http",
     .options = "timeout",
+    .medium = SCORES_EITHER,
     .open = open_endpoint,
     .close = close_endpoint,
     .score_batch = score_batch,

@@ -10,15 +10,26 @@ typedef struct {
     const char *label;
     const Reporter *reporter;
     SandboxOptions sandbox;
+    DType dtype; // of its network, if it has one
     void *state; // the kind's own
 } Reward;
+
+typedef enum {
+    SCORES_TEXT,
+    SCORES_IMAGES,
+    SCORES_EITHER,
+} RewardMedium;
 
 // A kind has one of `score` and `score_batch`. Any other function may be NULL.
 typedef struct {
     const char *name;
     const char *options; // those that it takes besides weight and label, separated by spaces
+    RewardMedium medium;
     bool (*open)(Reward *reward, Error *error);
     void (*close)(Reward *reward); // called even if `open` failed
+    // These two are for a kind with networks, whose graphs `open` has built.
+    void (*frozen)(const Reward *reward, FrozenList *list);
+    bool (*load)(Reward *reward, FrozenOptions options, Error *error);
     bool (*check)(const Reward *reward, const RewardSample *sample, Error *error);
     Score (*score)(Reward *reward, const RewardSample *sample, Arena *arena);
     void (*score_batch)(Reward *reward, const SampleBatch *batch, Arena *arena, Score *scores);

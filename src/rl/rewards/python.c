@@ -111,6 +111,7 @@ static void score_batch(Reward *reward, const SampleBatch *batch, Arena *arena, 
 const RewardKind REWARD_PYTHON = {
     .name = "python",
     .options = "timeout",
+    .medium = SCORES_EITHER,
     .open = open_function,
     .close = close_function,
     .check = check_row,
