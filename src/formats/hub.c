@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "formats/adapter_format.h"
 #include "formats/hub_access.h"
+#include "formats/pipeline_format.h"
 #include "formats/safetensors_format.h"
 
 static const char *const OPTIONAL_FILES[] = {"generation_config.json", "tokenizer.json",
@@ -210,8 +211,11 @@ const char *hub_resolve(Arena *arena, const char *model, HubFiles files, const R
                .client = {.arena = &scratch, .reporter = reporter, .repository = repository}};
     const char *folder = NULL;
     if (file_exists(model)) {
-        error_record(error, ERROR_INPUT, "%s: is a file; name the folder that holds config.json",
-                     model);
+        error_record(
+            error, ERROR_INPUT,
+            "%s: is a file; name the folder that holds config.json, or for a model that draws "
+            "images the whole pipeline in diffusers' layout, with " PIPELINE_INDEX_NAME,
+            model);
     } else if (strstr(model, "://") != NULL) {
         error_record(error, ERROR_INPUT, "%s: is an address; name a hub model as owner/name",
                      model);

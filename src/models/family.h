@@ -49,3 +49,6 @@ typedef struct {
 
 // The family that a config names. Errors name the key; the caller adds the file.
 const Family *family_find(const json_object *json, Error *error);
+
+// The same for the config of a pipeline's transformer, which names only its class.
+const Family *family_find_transformer(const json_object *json, Error *error);

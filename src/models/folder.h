@@ -5,8 +5,8 @@
 #include "models/model.h"
 #include "runtime/weights.h"
 
-// The model on one token, without an adapter: the graph is what says which weights a model has.
-// The caller destroys it.
+// The model on one token or patch, without an adapter: the graph is what says which weights a model
+// has. The caller destroys it.
 Graph *model_graph(const Model *model);
 Graph *model_graph_with_further(const Model *model); // see model_further_body()
 

@@ -24,6 +24,9 @@ bool model_has_further(const Model *model, const Safetensors *tensors) {
 
 WeightFiles model_weight_files(const Model *model, const Safetensors *tensors) {
     const Skeleton *skeleton = model->family->skeleton;
+    if (skeleton == NULL) {
+        return (WeightFiles){.tensors = tensors};
+    }
     WeightFiles files = {
         .tensors = tensors,
         .ignored_suffixes = skeleton->buffers,
@@ -39,11 +42,10 @@ WeightFiles model_weight_files(const Model *model, const Safetensors *tensors) {
     return files;
 }
 
-Graph *model_graph_as(const Model *model, Network network, bool with_further) {
-    Graph *graph = graph_create();
+static void build_on_one_token(const Model *model, Network network, bool with_further) {
+    Graph *graph = network.graph;
     Shape token = graph_token_axis(graph, (TokenAxis){.name = "tokens", .capacity = 1});
     Value zero = graph_input(graph, "zero", DTYPE_I32, token);
-    network.graph = graph;
     network.positions = zero;
     network.longest = 1;
     network.spans = graph_input(graph, "spans", DTYPE_I32, SHAPE(1, 2));
@@ -52,7 +54,21 @@ Graph *model_graph_as(const Model *model, Network network, bool with_further) {
     if (with_further && model->facts.has_further_layer) {
         model_further_body(model, &network, body, zero);
     }
-    return graph;
+}
+
+static void build_on_one_patch(const Model *model, const Network *network) {
+    FlowInputs inputs = model_flow_inputs(model, network->graph, SHAPE(1), (PatchGrid){1, 1}, 1);
+    model_velocity(model, network, &inputs);
+}
+
+Graph *model_graph_as(const Model *model, Network network, bool with_further) {
+    network.graph = graph_create();
+    if (model_draws_images(model)) {
+        build_on_one_patch(model, &network);
+    } else {
+        build_on_one_token(model, network, with_further);
+    }
+    return network.graph;
 }
 
 Graph *model_graph(const Model *model) {

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "models/model_parts.h"
+#include "models/pipeline.h"
 #include "models/transformer.h"
 
 bool model_stops_at(const Model *model, int32_t token) {
@@ -42,7 +43,8 @@ static bool read_config(Model *model, const char *folder, Error *error) {
     if (model->config_file == NULL) {
         return false;
     }
-    model->family = family_find(model->config_file, error);
+    model->family = model_draws_images(model) ? family_find_transformer(model->config_file, error)
+                                              : family_find(model->config_file, error);
     if (model->family == NULL) {
         return error_prefix(error, "%s", path);
     }
@@ -68,21 +70,13 @@ static bool read_generation_config(Model *model, const char *folder, Error *erro
     return !error_failed(error) || error_prefix(error, "%s", path);
 }
 
-Model *model_load(const char *folder, Error *error) {
-    Model *model = NEW(Model);
-    if (!read_config(model, folder, error) || !read_generation_config(model, folder, error)) {
-        model_free(model);
-        return NULL;
-    }
+static void note_config(Model *model) {
     ModelFacts *facts = &model->facts;
-    facts->folder = arena_string(&model->arena, folder);
-    facts->base_folder = facts->folder;
     facts->family = model->family->model_type;
     facts->vocabulary_size = model->config->vocabulary;
     facts->hidden_size = model->config->hidden;
     facts->layers = model->config->layers;
     facts->longest = model->config->longest;
-    facts->position_limit = model->family->skeleton->positions != NULL ? model->config->longest : 0;
     facts->caveat = model->config->caveat;
     facts->initial_deviation = (float)model->config->initial_deviation;
     const Mixture *mixture = &model->config->mixture;
@@ -92,7 +86,13 @@ Model *model_load(const char *folder, Error *error) {
     facts->has_router_bias = mixture->router.has_bias;
     facts->has_indexer = model->config->has_indexer;
     facts->has_further_layer = model->config->has_further_layer;
+    facts->flow = model->config->flow;
+}
+
+static void note_skeleton(Model *model) {
+    ModelFacts *facts = &model->facts;
     const Skeleton *skeleton = model->family->skeleton;
+    facts->position_limit = skeleton->positions != NULL ? model->config->longest : 0;
     model->embedding_weight =
         arena_format(&model->arena, "%s.%s.weight", skeleton->body, skeleton->embedding);
     const FileLayout *files = &model->family->files;
@@ -100,11 +100,36 @@ Model *model_load(const char *folder, Error *error) {
                                ? arena_format(&model->arena, "%s.%s.%" PRId64 ".", skeleton->body,
                                               skeleton->layers, facts->layers)
                                : files->further_scope;
+}
+
+static bool read_folder(Model *model, const char *folder, Error *error) {
+    if (pipeline_is_in(folder)) {
+        return model_read_pipeline(model, folder, error) &&
+               read_config(model, model->facts.base_folder, error);
+    }
+    return read_config(model, folder, error) && read_generation_config(model, folder, error);
+}
+
+Model *model_load(const char *folder, Error *error) {
+    Model *model = NEW(Model);
+    model->facts.folder = arena_string(&model->arena, folder);
+    model->facts.base_folder = model->facts.folder;
+    if (!read_folder(model, folder, error)) {
+        model_free(model);
+        return NULL;
+    }
+    note_config(model);
+    if (model->family->skeleton != NULL) {
+        note_skeleton(model);
+    }
     return model;
 }
 
 bool model_take_adapter(Model *model, Adapter *adapter, Error *error) {
     model->adapter = adapter;
+    if (model_draws_images(model)) {
+        return model_fit_adapter(model, error);
+    }
     if (file_exists(arena_format(&model->arena, "%s/tokenizer.json", adapter->folder))) {
         model->facts.folder = adapter->folder;
     }
@@ -123,6 +148,7 @@ void model_free(Model *model) {
     array_free(&model->facts.stop_ids);
     json_object_put(model->config_file);
     json_object_put(model->generation_file);
+    json_object_put(model->index_file);
     arena_free(&model->arena);
     free(model);
 }

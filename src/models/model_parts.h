@@ -6,6 +6,13 @@
 #include "models/family.h"
 #include "runtime/weights.h"
 
+// It is `base` for an image of `base_patches`, and its logarithm rises by `growth` with each more.
+typedef struct {
+    double base;
+    int64_t base_patches;
+    double growth;
+} TimeShift;
+
 struct Model {
     ModelFacts facts;
     const Family *family;
@@ -15,6 +22,8 @@ struct Model {
     BlockSize fp8_block;
     json_object *config_file;
     json_object *generation_file; // NULL if the folder has none
+    json_object *index_file;      // these two are a pipeline's
+    TimeShift time_shift;
 
     const char *base_name;             // from model_open(): an absolute path, or a hub id
     const char *base_commit;           // NULL for a path
@@ -22,6 +31,9 @@ struct Model {
     WeightReplacement replacements[2]; // the adapter's embedding and head, if it has them
     Arena arena;
 };
+
+// Reads all that lies around a pipeline's transformer, and notes the folders of both.
+bool model_read_pipeline(Model *model, const char *folder, Error *error);
 
 // Takes the adapter, whatever the result, and its stop ids and tokenizer if it has them.
 bool model_take_adapter(Model *model, Adapter *adapter, Error *error);

@@ -15,7 +15,7 @@ static void remember_base(Model *model, const char *name) {
         free(absolute);
     } else {
         model->base_name = arena_copy(&model->arena, name, (int64_t)strcspn(name, "@"));
-        model->base_commit = strrchr(model->facts.base_folder, '/') + 1;
+        model->base_commit = strrchr(model->facts.folder, '/') + 1;
     }
 }
 

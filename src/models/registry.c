@@ -1,10 +1,12 @@
 #include <string.h>
 #include <strings.h>
 
+#include "formats/pipeline_format.h"
 #include "models/family.h"
 
 extern const Family FAMILY_GPT2, FAMILY_LLAMA, FAMILY_MISTRAL, FAMILY_QWEN2, FAMILY_QWEN3;
 extern const Family FAMILY_QWEN3_MOE, FAMILY_DEEPSEEK_V3, FAMILY_DEEPSEEK_V32, FAMILY_DEEPSEEK_V4;
+extern const Family FAMILY_FLUX;
 
 static const Family *const FAMILIES[] = {
     &FAMILY_DEEPSEEK_V3, &FAMILY_DEEPSEEK_V32, &FAMILY_DEEPSEEK_V4,
@@ -30,7 +32,22 @@ static bool check_architectures(const Family *family, const json_object *json, E
     return !error_failed(error);
 }
 
+const Family *family_find_transformer(const json_object *json, Error *error) {
+    const char *class = json_string_or(json, "_class_name", FAMILY_FLUX.architecture, error);
+    if (strcmp(class, FAMILY_FLUX.architecture) != 0) {
+        error_record(error, ERROR_INPUT, "\"_class_name\": \"%s\" is not supported, only %s", class,
+                     FAMILY_FLUX.architecture);
+    }
+    return error_failed(error) ? NULL : &FAMILY_FLUX;
+}
+
 const Family *family_find(const json_object *json, Error *error) {
+    if (json_member(json, "model_type") == NULL && json_member(json, "_class_name") != NULL) {
+        error_record(error, ERROR_INPUT,
+                     "this %s is only one part of a pipeline; " PIPELINE_FOLDER_REMEDY,
+                     json_string(json, "_class_name", error));
+        return NULL;
+    }
     const char *type = json_string(json, "model_type", error);
     for (int64_t index = 0; index < COUNT_OF(FAMILIES); index++) {
         if (strcmp(type, FAMILIES[index]->model_type) == 0) {

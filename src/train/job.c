@@ -13,6 +13,7 @@
 #include "models/adapter.h"
 #include "models/folder.h"
 #include "models/open.h"
+#include "models/pipeline.h"
 #include "train/checkpoint.h"
 #include "train/job_data.h"
 #include "train/job_experts.h"
@@ -84,7 +85,8 @@ bool job_check_own_reference(const Recipe *recipe, Error *error) {
 }
 
 static bool holds_model(Arena *arena, const char *folder) {
-    return file_exists(arena_format(arena, "%s/config.json", folder)) || adapter_is_in(folder);
+    return file_exists(arena_format(arena, "%s/config.json", folder)) || adapter_is_in(folder) ||
+           pipeline_is_in(folder);
 }
 
 // The folders of a run are easily mistaken for its model.
