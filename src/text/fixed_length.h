@@ -8,15 +8,16 @@
 // It holds scratch memory, so each thread opens its own.
 typedef struct FixedTokenizer FixedTokenizer;
 
-// Reads tokenizer.json, or else CLIP's vocab.json and merges.txt, and the special tokens of
-// tokenizer_config.json and special_tokens_map.json. A missing or broken file is ERROR_INPUT.
+// Reads the folder as the class of transformers that its tokenizer_config.json names: from
+// tokenizer.json, or else CLIP's vocab.json and merges.txt. A missing or broken file is
+// ERROR_INPUT.
 FixedTokenizer *fixed_tokenizer_open(const char *folder, Error *error);
 void fixed_tokenizer_close(FixedTokenizer *tokenizer); // NULL is ignored
 
 // One more than the largest id.
 int32_t fixed_tokenizer_size(const FixedTokenizer *tokenizer);
 
-// Of the contents of the files that were read, for the keys of caches.
+// Of all in the files that decides the ids, for the keys of caches.
 uint64_t fixed_tokenizer_digest(const FixedTokenizer *tokenizer);
 
 typedef struct {

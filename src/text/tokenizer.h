@@ -1,6 +1,6 @@
-// BPE over bytes or over characters, read from a Hugging Face tokenizer.json, with the ids of the
-// `tokenizers` library. A Tokenizer never changes once loaded, so threads share it. Each thread
-// encodes with its own Encoder, which holds the scratch memory and a cache of words.
+// BPE over bytes or over characters, or Unigram, read from a Hugging Face tokenizer.json, with the
+// ids of the `tokenizers` library. A Tokenizer never changes once loaded, so threads share it. Each
+// thread encodes with its own Encoder, which holds the scratch memory and a cache of words.
 #pragma once
 
 #include <stdint.h>

@@ -61,6 +61,9 @@ static void check_encoding(const char *members, const char *text, const char *ex
 #define METASPACE(members) "'pre_tokenizer': {'type': 'Metaspace', 'replacement': '_'" members "}"
 #define REPLACE(pattern) "{'type': 'Replace', 'pattern': {" pattern "}, 'content': '_'}"
 #define STRIP(stop) "{'type': 'Strip', 'content': ' ', 'start': 1, 'stop': " stop "}"
+#define UNIGRAM(vocab) METASPACE("") ", 'model': {'unk_id': 0, 'vocab': " vocab "}"
+#define CHARSMAP(table) "'normalizer': {'type': 'Precompiled', 'precompiled_charsmap': '" table "'}"
+#define LOWER "{'type': 'Lowercase'}"
 #define SPECIAL "{'SpecialToken': {'id': 's'}}"
 #define TEXT "{'Sequence': {'id': 'A'}}"
 
@@ -133,12 +136,19 @@ Test(tokenizer, text_that_is_not_utf8_is_refused) {
 static const char *const BROKEN_FILES[][2] = {
     {"'model': ", "line 1, column"},
     {"'model': null", "\"model\""},
-    {"'model': {'type': 'Unigram', 'vocab': []}", "model: the type \"Unigram\" is not supported"},
+    {"'model': {'type': 'WordPiece'}", "model: the type \"WordPiece\" is not supported"},
+    {"'model': {'type': 'Unigram'}", "model: \"Unigram\" is not supported after ByteLevel"},
+    {UNIGRAM("[]"), "model: vocab: must have 1 to"},
+    {UNIGRAM("[['a', 0], ['b']]"), "model: vocab[1]: expected a token"},
+    {UNIGRAM("[['a', NaN]]"), "model: vocab[0]: expected a token"},
+    {UNIGRAM("[['a', 0]], 'unk_id': 1"), "model: \"unk_id\""},
+    {UNIGRAM("[['a', 0]], 'unk_id': null"), "model: \"unk_id\""},
     {"'model': {'vocab': {}, 'merges': []}", "model: vocab: has no tokens"},
     {"'model': {'vocab': {'a': 0}}", "model: \"merges\""},
     {MODEL(", 'byte_fallback': true"), "model: \"byte_fallback\" is not supported"},
     {MODEL(", 'dropout': 0.1"), "\"dropout\" is not supported"},
-    {MODEL(", 'end_of_word_suffix': '</w>'"), "\"end_of_word_suffix\" is not supported"},
+    {MODEL(", 'continuing_subword_prefix': '#'"), "\"continuing_subword_prefix\" is not supported"},
+    {METASPACE("") "," MODEL(", 'end_of_word_suffix': '</w>'"), "only after ByteLevel"},
     {MODEL(", 'unk_token': '?'"), "unk_token: \"?\" is not in vocab"},
     {MODEL(", 'vocab': {'a': -1}"), "vocab: \"a\""},
     {MODEL(", 'vocab': {'a': 2000000000}"), "vocab: \"a\""},
@@ -154,11 +164,28 @@ static const char *const BROKEN_FILES[][2] = {
     {"'added_tokens': [{'id': 5, 'content': '<x>'}]", "both have the id 5"},
     {"'added_tokens': [{'id': 300, 'content': '<x>'}]", "place in the vocabulary is 257"},
     {"'added_tokens': [{'id': 257, 'content': 'ab'}]", "place in the vocabulary is 256"},
-    {"'normalizer': {'type': 'Sequence', 'normalizers': [{'type': 'Lowercase'}]}",
-     "normalizer: normalizers[0]: the type \"Lowercase\" is not supported"},
+    {"'normalizer': {'type': 'Sequence', 'normalizers': [{'type': 'StripAccents'}]}",
+     "normalizer: normalizers[0]: the type \"StripAccents\" is not supported"},
     {"'normalizer': {'type': 'Sequence', 'normalizers': [3]}", "normalizers[0]: "},
     {"'normalizer': 'NFC'", "\"normalizer\""},
-    {NORMALIZERS(REPLACE("'Regex': ' +'")), "Replace with a \"Regex\" is not supported"},
+    {DECODERS(REPLACE("'Regex': ' +'")), "Replace with a \"Regex\" is not supported"},
+    {NORMALIZERS(REPLACE("'Regex': ' *'")), "can match empty text"},
+    {NORMALIZERS(LOWER ", {'type': 'NFC'}"), "\"NFC\" after Precompiled, Lowercase"},
+    {NORMALIZERS(REPLACE("'String': ' '") "," LOWER), "\"Lowercase\" after Prepend or Replace"},
+    {NORMALIZERS(LOWER "," LOWER "," LOWER "," LOWER "," LOWER), "normalizers[4]: more than 4"},
+    {NORMALIZERS(LOWER) "," METASPACE(", 'prepend_scheme': 'first'"),
+     "first is not supported after"},
+    {NORMALIZERS(
+         "{'type': 'Strip', 'strip_left': true, 'strip_right': false}") ", 'added_tokens': [{'id': "
+                                                                        "257, 'content': ' '}]",
+     "leaves nothing of \" \""},
+    {CHARSMAP("BAAA*"), "precompiled_charsmap: is not base64 at character 5"},
+    {CHARSMAP(""), "holds no whole trie"},
+    {CHARSMAP("CAAAAAAAAAA="), "holds no whole trie"}, // two units are due, and one follows
+    {CHARSMAP("BAAAAAAAAAD/"), "its results are not UTF-8"},
+    {CHARSMAP("BAAAAAAFAABhAA=="), "node 0 leads to no text"}, // its value lies outside the trie
+    {CHARSMAP("CAAAAAAFAAAJAACAYQA="), "node 0 leads to no text"}, // or outside the results
+    {CHARSMAP("CAAAAAAFAAABAACAw6kA"), "node 0 leads to no text"}, // or inside a character
     {NORMALIZERS(REPLACE("'String': 'ab'")), "\"String\": expected one character"},
     {NORMALIZERS("{'type': 'Prepend', 'prepend': ''}"), "\"prepend\": expected one character"},
     {NORMALIZERS(REPLACE("'String': ' '") ", {'type': 'NFC'}"), "\"NFC\" after Prepend or Replace"},
@@ -185,6 +212,8 @@ static const char *const BROKEN_FILES[][2] = {
     {SPLIT("a{1,3}+"), "`}+` is not supported"},
     {SPLIT("a\\\\"), "`\\` is not supported"},
     {"'post_processor': {'type': 'BertProcessing'}", "post_processor: the type \"BertProcessing\""},
+    {"'post_processor': {'type': 'RobertaProcessing', 'cls': ['a', 1], 'sep': ['b', 999]}",
+     "\"sep\": expected the id"},
     {TEMPLATE(SPECIAL "," TEXT, "999"), "single[0]: special_tokens: \"s\": expected the id"},
     {TEMPLATE(SPECIAL, "257"), "leaves out the text"},
     {TEMPLATE(TEXT "," TEXT, "257"), "single[1]: only one sequence"},

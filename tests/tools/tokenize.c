@@ -1,15 +1,20 @@
-// Usage: tokenize TOKENIZER.json < REQUESTS
+// Usage: tokenize TOKENIZER.json|FOLDER < REQUESTS
 //
 // Answers each line of JSON with one:
 //   {"text": "…", "special": true, "ranges": true} -> {"ids": […], "ranges": […], "seconds": 0.1}
 //   {"ids": […], "special": true}                  -> {"text": "…"}
 // "special" adds the post-processor's tokens, or keeps special tokens in the text. The seconds are
-// the CPU's.
+// the CPU's. A text encoder's folder takes other requests:
+//   {"text": "…", "length": 77} -> {"ids": […], "count": 5, "was_cut": false, "digest": "…"}
 #include <inttypes.h>
 #include <stdio.h>
 #include <time.h>
 
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/memory.h"
 #include "formats/json.h"
+#include "text/fixed_length.h"
 #include "text/tokenizer.h"
 
 static double cpu_seconds(void) {
@@ -18,11 +23,15 @@ static double cpu_seconds(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+static void print_ids(const int32_t *ids, int64_t count) {
+    for (int64_t index = 0; index < count; index++) {
+        printf("%s%d", index ? "," : "", ids[index]);
+    }
+}
+
 static void print_encoding(const Int32Array *ids, const ByteRangeArray *ranges, double seconds) {
     printf("{\"seconds\": %.6f, \"ids\": [", seconds);
-    for (int64_t index = 0; index < ids->count; index++) {
-        printf("%s%d", index ? "," : "", ids->items[index]);
-    }
+    print_ids(ids->items, ids->count);
     printf("], \"ranges\": [");
     for (int64_t index = 0; index < ranges->count; index++) {
         ByteRange range = ranges->items[index];
@@ -63,8 +72,24 @@ static void decode(const Tokenizer *tokenizer, json_object *request, Error *erro
     buffer_free(&quoted);
 }
 
-static void serve(const Tokenizer *tokenizer, Error *error) {
-    Encoder *encoder = encoder_create(tokenizer);
+static void encode_fixed(FixedTokenizer *tokenizer, json_object *request, Error *error) {
+    const char *text = json_string(request, "text", error);
+    int64_t length = json_integer(request, "length", 0, INT32_MAX, error);
+    int32_t *ids = NEW_ARRAY(int32_t, length);
+    FixedFit fit;
+    if (!error_failed(error) && fixed_tokenizer_encode(tokenizer, text, length, ids, &fit, error)) {
+        printf("{\"count\": %" PRId64 ", \"was_cut\": %s, \"digest\": \"%s\", \"ids\": [",
+               fit.count, fit.was_cut ? "true" : "false",
+               hash_text(fixed_tokenizer_digest(tokenizer)).text);
+        print_ids(ids, length);
+        printf("]}\n");
+    }
+    free(ids);
+}
+
+// Either `fixed` or the other two are NULL.
+static void serve(FixedTokenizer *fixed, const Tokenizer *tokenizer, Encoder *encoder,
+                  Error *error) {
     char *line = NULL;
     size_t capacity = 0;
     for (int64_t number = 1; !error_failed(error); number++) {
@@ -73,7 +98,9 @@ static void serve(const Tokenizer *tokenizer, Error *error) {
         if (size < 0 || !json_parse(line, size, number, &request, error)) {
             break;
         }
-        if (json_member(request, "text") != NULL) {
+        if (fixed != NULL) {
+            encode_fixed(fixed, request, error);
+        } else if (json_member(request, "text") != NULL) {
             encode(encoder, request, error);
         } else {
             decode(tokenizer, request, error);
@@ -81,20 +108,22 @@ static void serve(const Tokenizer *tokenizer, Error *error) {
         json_object_put(request);
     }
     free(line);
-    encoder_free(encoder);
 }
 
 int main(int argc, char **argv) {
     if (argc != 2) {
-        fprintf(stderr, "usage: tokenize TOKENIZER.json < REQUESTS\n");
+        fprintf(stderr, "usage: tokenize TOKENIZER.json|FOLDER < REQUESTS\n");
         return ERROR_INPUT;
     }
     Error error = {0};
-    Tokenizer *tokenizer = tokenizer_load(argv[1], &error);
-    if (tokenizer != NULL) {
-        serve(tokenizer, &error);
-        tokenizer_free(tokenizer);
-    }
+    bool is_folder = folder_exists(argv[1]);
+    FixedTokenizer *fixed = is_folder ? fixed_tokenizer_open(argv[1], &error) : NULL;
+    Tokenizer *tokenizer = is_folder ? NULL : tokenizer_load(argv[1], &error);
+    Encoder *encoder = tokenizer != NULL ? encoder_create(tokenizer) : NULL;
+    serve(fixed, tokenizer, encoder, &error);
+    encoder_free(encoder);
+    tokenizer_free(tokenizer);
+    fixed_tokenizer_close(fixed);
     if (error_failed(&error)) {
         fprintf(stderr, "%s\n", error.message);
     }

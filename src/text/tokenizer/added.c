@@ -80,9 +80,14 @@ static bool read_token(AddedReader *reader, json_object *entry, Error *error) {
         return false;
     }
     const Normalizer none = {0};
-    normalizer_apply(normalized ? reader->normalizer : &none, content, (int64_t)strlen(content),
-                     &reader->content);
+    if (!normalizer_apply(normalized ? reader->normalizer : &none, content,
+                          (int64_t)strlen(content), &reader->content, error)) {
+        return false;
+    }
     const Rewritten *spelling = &reader->content.result;
+    if (spelling->size == 0) {
+        return error_set(error, ERROR_INPUT, "the normalizer leaves nothing of \"%s\"", content);
+    }
     insert(normalized ? &reader->added->normalized : &reader->added->raw, spelling->text,
            spelling->size, token);
     Token *named = vocabulary_set(reader->vocabulary, token.id, spelling->text);

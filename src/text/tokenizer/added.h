@@ -1,5 +1,5 @@
-// Added tokens, which are cut out of the text before BPE sees it. Some are looked for in the text
-// as it was given, and the others in what is left, once that is normalized.
+// Added tokens, which are cut out of the text before the model sees it. Some are looked for in the
+// text as it was given, and the others in what is left, once that is normalized.
 #pragma once
 
 #include "text/tokenizer/normalizer.h"

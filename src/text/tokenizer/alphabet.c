@@ -1,19 +1,21 @@
 #include "text/tokenizer/alphabet.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "text/tokenizer/unicode.h"
 
 // Returns whether every text can be spelled.
-static bool read_bytes(Alphabet *alphabet, const Vocabulary *vocabulary) {
+static bool read_bytes(Alphabet *alphabet, const Vocabulary *vocabulary, const char *suffix) {
     bool is_complete = true;
     Buffer name = {0};
     for (int value = 0; value < 256; value++) {
         char byte = (char)value;
         alphabet->byte_ids[value] = vocabulary_find_word(vocabulary, &byte, 1, &name);
-        is_complete &= alphabet->byte_ids[value] >= 0;
+        buffer_append_string(&name, suffix);
+        alphabet->last_byte_ids[value] =
+            (int32_t)map_get_string(&vocabulary->model_ids, name.bytes, -1);
+        is_complete &= alphabet->byte_ids[value] >= 0 && alphabet->last_byte_ids[value] >= 0;
     }
     buffer_free(&name);
     return is_complete;
@@ -39,9 +41,7 @@ static void read_characters(Alphabet *alphabet, const Vocabulary *vocabulary) {
 static bool read_fallback(Alphabet *alphabet, const Vocabulary *vocabulary, Error *error) {
     int found = 0;
     for (int value = 0; value < 256; value++) {
-        char name[sizeof "<0x00>"];
-        snprintf(name, sizeof name, "<0x%02X>", value);
-        alphabet->byte_ids[value] = (int32_t)map_get_string(&vocabulary->model_ids, name, -1);
+        alphabet->byte_ids[value] = vocabulary_fallback_id(vocabulary, value);
         found += alphabet->byte_ids[value] >= 0;
     }
     alphabet->byte_fallback = found == 256;
@@ -54,6 +54,12 @@ static bool read_fallback(Alphabet *alphabet, const Vocabulary *vocabulary, Erro
 bool alphabet_read(Alphabet *alphabet, json_object *model, const Vocabulary *vocabulary,
                    Error *error) {
     bool wants_fallback = json_boolean_or(model, "byte_fallback", false, error);
+    const char *suffix = json_string_or(model, "end_of_word_suffix", "", error);
+    alphabet->has_suffix = suffix[0] != '\0';
+    if (alphabet->has_suffix && !vocabulary->is_byte_level) {
+        return error_set(error, ERROR_INPUT,
+                         "\"end_of_word_suffix\" is supported only after ByteLevel");
+    }
     bool is_complete = false;
     if (!vocabulary->is_byte_level) {
         read_characters(alphabet, vocabulary);
@@ -62,7 +68,7 @@ bool alphabet_read(Alphabet *alphabet, json_object *model, const Vocabulary *voc
     } else if (wants_fallback) {
         error_record(error, ERROR_INPUT, "\"byte_fallback\" is not supported after ByteLevel");
     } else {
-        is_complete = read_bytes(alphabet, vocabulary);
+        is_complete = read_bytes(alphabet, vocabulary, suffix);
     }
     alphabet->fuse_unknown = json_boolean_or(model, "fuse_unk", false, error);
     alphabet->unknown_id = -1;

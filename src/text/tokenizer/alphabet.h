@@ -7,6 +7,8 @@ typedef struct {
     // A byte's own token, or else the one such as <0x0A> that stands in for it; -1 if there is
     // none.
     int32_t byte_ids[256];
+    int32_t last_byte_ids[256]; // the same at the end of a word, with the suffix if there is one
+    bool has_suffix;
     int32_t *character_ids; // one more than the id; NULL in a byte-level vocabulary
     bool byte_fallback;     // a character that the vocabulary lacks becomes its bytes
     int32_t unknown_id;     // what else it becomes, or such a byte; -1 if it is left out

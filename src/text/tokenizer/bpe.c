@@ -132,9 +132,12 @@ static void add_unknown(Bpe *bpe, ByteRange range, bool follows_unknown) {
 }
 
 static void add_bytes(Bpe *bpe, const char *bytes, ByteRange range) {
+    const Alphabet *alphabet = bpe->alphabet;
     bool follows_unknown = false;
     for (int64_t index = range.start; index < range.end; index++) {
-        int32_t id = bpe->alphabet->byte_ids[(uint8_t)bytes[index]];
+        bool is_last = alphabet->has_suffix && index == range.end - 1;
+        int32_t id =
+            (is_last ? alphabet->last_byte_ids : alphabet->byte_ids)[(uint8_t)bytes[index]];
         if (id >= 0) {
             add_symbol(bpe, id, (ByteRange){index, index + 1});
         } else {

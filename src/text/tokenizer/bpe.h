@@ -1,22 +1,9 @@
 // One word to tokens, in O(n log n), behind a cache of short words.
 #pragma once
 
-#include "text/tokenizer.h"
 #include "text/tokenizer/alphabet.h"
 #include "text/tokenizer/merges.h"
-
-// Where tokens go. `ranges` may be NULL.
-typedef struct {
-    Int32Array *ids;
-    ByteRangeArray *ranges;
-} TokenSink;
-
-static inline void token_sink_push(const TokenSink *sink, int32_t id, ByteRange range) {
-    array_push(sink->ids, id);
-    if (sink->ranges != NULL) {
-        array_push(sink->ranges, range);
-    }
-}
+#include "text/tokenizer/sink.h"
 
 // One thread's cache and scratch. It borrows the tables.
 typedef struct Bpe Bpe;

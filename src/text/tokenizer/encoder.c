@@ -12,7 +12,8 @@
 struct Encoder {
     const Tokenizer *tokenizer;
     Matcher *matcher;
-    Bpe *bpe;
+    Bpe *bpe; // NULL for Unigram
+    Lattice lattice;
     const char *source;      // of the call in progress
     ByteRangeArray literals; // the same
     TokenSink sink;
@@ -30,7 +31,9 @@ Encoder *encoder_create(const Tokenizer *tokenizer) {
     Encoder *encoder = NEW(Encoder);
     encoder->tokenizer = tokenizer;
     encoder->matcher = matcher_create();
-    encoder->bpe = bpe_create(&tokenizer->vocabulary, &tokenizer->alphabet, &tokenizer->merges);
+    if (!tokenizer->is_unigram) {
+        encoder->bpe = bpe_create(&tokenizer->vocabulary, &tokenizer->alphabet, &tokenizer->merges);
+    }
     return encoder;
 }
 
@@ -40,6 +43,7 @@ void encoder_free(Encoder *encoder) {
     }
     matcher_free(encoder->matcher);
     bpe_free(encoder->bpe);
+    lattice_free(&encoder->lattice);
     normalized_free(&encoder->normalized);
     rewritten_free(&encoder->marked);
     array_free(&encoder->pieces);
@@ -62,6 +66,14 @@ static void shift_ranges(Encoder *encoder, int64_t first, int64_t shift, int64_t
     }
 }
 
+static void encode_word(Encoder *encoder, const char *text, ByteRange word) {
+    if (encoder->bpe != NULL) {
+        bpe_encode(encoder->bpe, text, word, &encoder->sink);
+    } else {
+        unigram_encode(&encoder->tokenizer->unigram, &encoder->lattice, text, word, &encoder->sink);
+    }
+}
+
 static bool encode_words(Encoder *encoder, const char *text, const char *subject, ByteRange piece,
                          Error *error) {
     encoder->parts.count = 0;
@@ -70,7 +82,7 @@ static bool encode_words(Encoder *encoder, const char *text, const char *subject
         return false;
     }
     for (int64_t index = 0; index < encoder->parts.count; index++) {
-        bpe_encode(encoder->bpe, text, encoder->parts.items[index], &encoder->sink);
+        encode_word(encoder, text, encoder->parts.items[index]);
     }
     return true;
 }
@@ -139,7 +151,7 @@ static void encode_marked(Encoder *encoder, const char *text, ByteRange piece) {
     int64_t first = range_count(encoder);
     for (ByteRange word = {0}; word.start < marked->size; word.start = word.end) {
         word.end = end_of_word(metaspace, marked, word.start);
-        bpe_encode(encoder->bpe, marked->text, word, &encoder->sink);
+        encode_word(encoder, marked->text, word);
     }
     if (range_count(encoder) > first) {
         rewritten_trace(marked, encoder->sink.ranges->items + first, range_count(encoder) - first);
@@ -224,7 +236,9 @@ static bool encode_around(Encoder *encoder, const AddedSet *set, const char *tex
 
 static bool encode_normalized(Encoder *encoder, const char *text, int64_t size, Error *error) {
     Normalized *normalized = &encoder->normalized;
-    normalizer_apply(&encoder->tokenizer->normalizer, text, size, normalized);
+    if (!normalizer_apply(&encoder->tokenizer->normalizer, text, size, normalized, error)) {
+        return false;
+    }
     encoder->normalized_start = text - encoder->source;
     encoder->is_at_start = text == encoder->source;
     int64_t first = range_count(encoder);

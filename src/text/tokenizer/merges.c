@@ -15,13 +15,10 @@ bool merges_check_model(json_object *model, Error *error) {
     // Old files give no type.
     const char *type = json_string_or(model, "type", "BPE", error);
     if (strcmp(type, "BPE") != 0) {
-        return component_refuse(type, "BPE", error);
+        return component_refuse(type, "BPE, Unigram", error);
     }
-    static const char *const AFFIXES[] = {"continuing_subword_prefix", "end_of_word_suffix"};
-    for (int64_t index = 0; index < COUNT_OF(AFFIXES); index++) {
-        const char *affix = json_string_or(model, AFFIXES[index], "", error);
-        refuse_if(affix[0] != '\0', AFFIXES[index], error);
-    }
+    const char *prefix = json_string_or(model, "continuing_subword_prefix", "", error);
+    refuse_if(prefix[0] != '\0', "continuing_subword_prefix", error);
     refuse_if(json_number_or(model, "dropout", 0, error) != 0, "dropout", error);
     return !error_failed(error);
 }

@@ -9,10 +9,6 @@ static bool refuse_if(bool is_so, const char *part, Error *error) {
     return !is_so || error_set(error, ERROR_INPUT, "%s", part);
 }
 
-static bool substitutes(const Normalizer *normalizer) {
-    return normalizer->substitution.prefix.size > 0 || normalizer->substitution.from.size > 0;
-}
-
 static void check_added(const Tokenizer *tokenizer, const AddedSet *set, bool is_rewritten,
                         Error *error) {
     for (int64_t index = 0; index < set->nodes.count; index++) {
@@ -59,7 +55,8 @@ static int32_t only_id(const Int32Array *ids, Error *error) {
 static void outline_bytes(const Tokenizer *tokenizer, Arena *arena, TokenizerOutline *outline,
                           Error *error) {
     const Pretokenizer *pretokenizer = &tokenizer->pretokenizer;
-    refuse_if(substitutes(&tokenizer->normalizer), "Prepend or Replace before ByteLevel", error);
+    refuse_if(normalizer_substitutes(&tokenizer->normalizer), "Prepend or Replace before ByteLevel",
+              error);
     refuse_if(pretokenizer->add_prefix_space, "ByteLevel's \"add_prefix_space\"", error);
     outline->patterns = ARENA_ARRAY(arena, const char *, pretokenizer->splits.count + 1);
     for (int64_t index = 0; index < pretokenizer->splits.count; index++) {
@@ -86,7 +83,8 @@ static AddedSpace find_added_space(const Tokenizer *tokenizer, Error *error) {
                                       "than with \"▁\", from either Metaspace or Replace";
     if (tokenizer->pretokenizer.has_metaspace) {
         Metaspace metaspace = tokenizer->pretokenizer.metaspace;
-        refuse_if(strcmp(metaspace.mark.bytes, MARK) != 0 || substitutes(&tokenizer->normalizer),
+        refuse_if(strcmp(metaspace.mark.bytes, MARK) != 0 ||
+                      normalizer_substitutes(&tokenizer->normalizer),
                   OTHER_MARKS, error);
         return BY_SCHEME[metaspace.scheme];
     }
@@ -145,6 +143,11 @@ static void outline_characters(const Tokenizer *tokenizer, TokenizerOutline *out
 bool tokenizer_outline(const Tokenizer *tokenizer, Arena *arena, TokenizerOutline *outline,
                        Error *error) {
     const Normalizer *normalizer = &tokenizer->normalizer;
+    if (!refuse_if(tokenizer->is_unigram, "a Unigram model", error)) {
+        return false;
+    }
+    refuse_if(tokenizer->alphabet.has_suffix, "\"end_of_word_suffix\"", error);
+    refuse_if(normalizer->edit_count > 0, "the normalizer " EDIT_NAMES, error);
     *outline = (TokenizerOutline){
         .is_byte_level = tokenizer->vocabulary.is_byte_level,
         .composes = normalizer->has_form,
@@ -156,7 +159,7 @@ bool tokenizer_outline(const Tokenizer *tokenizer, Arena *arena, TokenizerOutlin
     refuse_if(normalizer->has_form && (normalizer->form.compatibility || !normalizer->form.compose),
               "the normalizer NFD, NFKC or NFKD", error);
     check_added(tokenizer, &tokenizer->added.raw, false, error);
-    check_added(tokenizer, &tokenizer->added.normalized, substitutes(normalizer), error);
+    check_added(tokenizer, &tokenizer->added.normalized, normalizer_substitutes(normalizer), error);
     outline_merges(&tokenizer->merges, arena, outline);
     if (outline->is_byte_level) {
         outline_bytes(tokenizer, arena, outline, error);

@@ -11,18 +11,24 @@ typedef struct {
     bool has_text; // the place of the text has been read
 } TemplateReader;
 
+static bool read_id(TemplateReader *reader, const char *name, json_object *id, Error *error) {
+    if (!json_object_is_type(id, json_type_int) ||
+        vocabulary_token(reader->vocabulary, json_object_get_int(id)) == NULL) {
+        return json_mismatch(name, "the id of a token", id, error);
+    }
+    Postprocessor *postprocessor = reader->postprocessor;
+    Int32Array *side = reader->has_text ? &postprocessor->after : &postprocessor->before;
+    array_push(side, json_object_get_int(id));
+    return true;
+}
+
 static bool read_special(TemplateReader *reader, json_object *specials, const char *name,
                          Error *error) {
     json_object *ids = json_array(json_mapping(specials, name, error), "ids", error);
-    Postprocessor *postprocessor = reader->postprocessor;
-    Int32Array *side = reader->has_text ? &postprocessor->after : &postprocessor->before;
     for (int64_t index = 0; index < json_count(ids); index++) {
-        json_object *id = json_item(ids, index);
-        if (!json_object_is_type(id, json_type_int) ||
-            vocabulary_token(reader->vocabulary, json_object_get_int(id)) == NULL) {
-            return json_mismatch(name, "the id of a token", id, error);
+        if (!read_id(reader, name, json_item(ids, index), error)) {
+            return false;
         }
-        array_push(side, json_object_get_int(id));
     }
     return !error_failed(error);
 }
@@ -42,13 +48,27 @@ static bool read_piece(TemplateReader *reader, json_object *piece, json_object *
     return true;
 }
 
+// Its two tokens are pairs of a name and an id.
+static bool read_roberta(TemplateReader *reader, json_object *component, Error *error) {
+    if (reader->has_text) {
+        return component_refuse_after("RobertaProcessing", "another that adds tokens", error);
+    }
+    bool ok = read_id(reader, "cls", json_item(json_array(component, "cls", error), 1), error);
+    reader->has_text = true;
+    return ok && read_id(reader, "sep", json_item(json_array(component, "sep", error), 1), error);
+}
+
 static bool read_processor(void *context, const char *type, json_object *component, Error *error) {
     TemplateReader *reader = context;
     if (strcmp(type, "ByteLevel") == 0) {
         return true; // it only trims offsets
     }
+    if (strcmp(type, "RobertaProcessing") == 0) {
+        return read_roberta(reader, component, error);
+    }
     if (strcmp(type, "TemplateProcessing") != 0) {
-        return component_refuse(type, "ByteLevel, TemplateProcessing, Sequence", error);
+        return component_refuse(type, "ByteLevel, RobertaProcessing, TemplateProcessing, Sequence",
+                                error);
     }
     json_object *specials = json_mapping_or_null(component, "special_tokens", error);
     json_object *pieces = json_array(component, "single", error);

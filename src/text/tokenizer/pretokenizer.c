@@ -74,7 +74,11 @@ static bool read_step(void *context, const char *type, json_object *component, E
         Split split = {.behavior = each ? SPLIT_ISOLATED : SPLIT_CONTIGUOUS};
         return add_split(pretokenizer, split, DIGIT_PATTERN, false, error);
     }
-    return component_refuse(type, "ByteLevel, Digits, Metaspace, Split, Sequence", error);
+    if (strcmp(type, "WhitespaceSplit") == 0) {
+        return add_split(pretokenizer, (Split){.behavior = SPLIT_REMOVED}, "\\s+", false, error);
+    }
+    return component_refuse(type, "ByteLevel, Digits, Metaspace, Split, WhitespaceSplit, Sequence",
+                            error);
 }
 
 bool pretokenizer_read(Pretokenizer *pretokenizer, json_object *root, Error *error) {

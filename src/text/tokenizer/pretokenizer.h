@@ -1,4 +1,4 @@
-// Cuts text into the words that BPE works on. Each step splits the pieces of the one before.
+// Cuts text into the words that the model works on. Each step splits the pieces of the one before.
 #pragma once
 
 #include "base/arena.h"

@@ -5,7 +5,7 @@
 
 #include "text/tokenizer.h"
 
-// Characters that were rewritten together. Neither range is empty.
+// Characters that were rewritten together. Only the result may be empty.
 typedef struct {
     ByteRange source;
     ByteRange result;

@@ -8,6 +8,7 @@
 #include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/postprocessor.h"
 #include "text/tokenizer/pretokenizer.h"
+#include "text/tokenizer/unigram.h"
 #include "text/tokenizer/vocabulary.h"
 
 struct Tokenizer {
@@ -15,8 +16,13 @@ struct Tokenizer {
     Normalizer normalizer;
     Pretokenizer pretokenizer;
     Vocabulary vocabulary;
-    Alphabet alphabet;
-    Merges merges;
+    bool is_unigram;
+    Unigram unigram;
+    Alphabet alphabet; // BPE's
+    Merges merges;     // the same
     Postprocessor postprocessor;
     Decoding decoding;
 };
+
+// From the contents of a tokenizer.json. Errors name the `source`.
+Tokenizer *tokenizer_from_json(json_object *root, const char *source, Error *error);

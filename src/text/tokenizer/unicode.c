@@ -12,7 +12,7 @@ typedef struct {
     int32_t stand_in;
 } CharacterRange;
 
-// tests/peers/test_tokenizer.py holds both tables to the library, code point by code point.
+// tests/peers/test_tokenizer.py holds the tables to the library, code point by code point.
 
 // Characters newer than Unicode 9 that have a decomposition or a combining class.
 static const CharacterRange INERT[] = {
@@ -86,6 +86,15 @@ static const CharacterRange STAND_INS[] = {
     {0x2EBF0, 0x2EE5D, 0x10000}, {0x31350, 0x323AF, 0x10000},
 };
 
+// Capitals newer than Unicode 15, that of utf8proc 2.8, with the small letter of each range's
+// first.
+static const CharacterRange NEW_CAPITALS[] = {
+    {0x1C89, 0x1C89, 0x1C8A},    {0xA7CB, 0xA7CB, 0x0264}, {0xA7CC, 0xA7CC, 0xA7CD},
+    {0xA7CE, 0xA7CE, 0xA7CF},    {0xA7D2, 0xA7D2, 0xA7D3}, {0xA7D4, 0xA7D4, 0xA7D5},
+    {0xA7DA, 0xA7DA, 0xA7DB},    {0xA7DC, 0xA7DC, 0x019B}, {0x10D50, 0x10D65, 0x10D70},
+    {0x16EA0, 0x16EB8, 0x16EBB},
+};
+
 static const CharacterRange *find_range(const CharacterRange *ranges, int64_t count,
                                         int32_t character) {
     while (count > 1) {
@@ -103,6 +112,25 @@ bool unicode_is_inert(int32_t character) {
 int32_t unicode_stand_in(int32_t character) {
     const CharacterRange *range = find_range(STAND_INS, COUNT_OF(STAND_INS), character);
     return range ? range->stand_in : character;
+}
+
+int32_t unicode_lower(int32_t character) {
+    const CharacterRange *range = find_range(NEW_CAPITALS, COUNT_OF(NEW_CAPITALS), character);
+    return range ? range->stand_in + character - range->first : utf8proc_tolower(character);
+}
+
+int64_t unicode_grapheme_end(const char *text, int64_t start, int64_t size) {
+    int32_t state = 0;
+    int64_t end = start;
+    int32_t left = unicode_next(text, &end);
+    for (int64_t next = end; end < size; end = next) {
+        int32_t right = unicode_next(text, &next);
+        if (utf8proc_grapheme_break_stateful(left, right, &state)) {
+            break;
+        }
+        left = right;
+    }
+    return end;
 }
 
 int32_t unicode_previous(const char *text, int64_t *offset) {

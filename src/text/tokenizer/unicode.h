@@ -31,6 +31,12 @@ bool unicode_is_space(int32_t character);
 // What `\w` matches.
 bool unicode_is_word(int32_t character);
 
+// The simple mapping of Unicode 17.
+int32_t unicode_lower(int32_t character);
+
+// In valid UTF-8: where the extended grapheme cluster that starts at `start` ends.
+int64_t unicode_grapheme_end(const char *text, int64_t start, int64_t size);
+
 // Whether normal forms must leave the character alone, since Unicode 9 lacks it.
 bool unicode_is_inert(int32_t character);
 

@@ -1,6 +1,7 @@
 #include "text/tokenizer/vocabulary.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 #include <utf8proc.h>
 
@@ -119,6 +120,12 @@ int32_t vocabulary_require(const Vocabulary *vocabulary, const char *name, int64
         error_record(error, ERROR_INPUT, "\"%.*s\" is not in vocab", (int)size, name);
     }
     return id;
+}
+
+int32_t vocabulary_fallback_id(const Vocabulary *vocabulary, int byte) {
+    char name[sizeof "<0x00>"];
+    snprintf(name, sizeof name, "<0x%02X>", (uint8_t)byte);
+    return (int32_t)map_get_string(&vocabulary->model_ids, name, -1);
 }
 
 int token_fallback_byte(const Token *token) {

@@ -26,7 +26,7 @@ typedef struct {
     bool is_byte_level; // set before any token is
     Arena arena;
     ARRAY(Token) tokens; // by id
-    Map model_ids;       // by name; what BPE can produce
+    Map model_ids;       // by name; what the model can produce
     Map added_ids;
 } Vocabulary;
 
@@ -40,13 +40,17 @@ Token *vocabulary_set(Vocabulary *vocabulary, int32_t id, const char *name);
 // NULL for any id that no token has.
 const Token *vocabulary_token(const Vocabulary *vocabulary, int32_t id);
 
-// The id of the model's token for these bytes of text, or -1. `name` is scratch.
+// The id of the model's token for these bytes of text, or -1. A byte-level vocabulary leaves
+// their spelling in `name`.
 int32_t vocabulary_find_word(const Vocabulary *vocabulary, const char *bytes, int64_t size,
                              Buffer *name);
 
 // The id of the model's token of that name. If there is none, an error and -1.
 int32_t vocabulary_require(const Vocabulary *vocabulary, const char *name, int64_t size,
                            Error *error);
+
+// The id of the model's token such as <0x0A> for a byte, or -1.
+int32_t vocabulary_fallback_id(const Vocabulary *vocabulary, int byte);
 
 // The byte of a token such as <0x0A>, or -1.
 int token_fallback_byte(const Token *token);
