@@ -19,6 +19,7 @@ void document_free(Document *document) {
     for (int64_t index = 0; index < document->blocks.count; index++) {
         array_free(&document->blocks.items[index]->table.cells);
         array_free(&document->blocks.items[index]->chart.series);
+        array_free(&document->blocks.items[index]->pictures);
     }
     array_free(&document->blocks);
     arena_free(&document->arena);

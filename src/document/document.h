@@ -75,13 +75,21 @@ typedef struct {
     const char *band_label;
 } Chart;
 
+typedef struct {
+    const Buffer *png; // empty if it is missing
+    bool is_small;     // so it is enlarged without smoothing
+    const char *label;
+    const char *remark;
+} Picture;
+
 typedef enum {
     BLOCK_HEADING,
     BLOCK_PARAGRAPH,
     BLOCK_VERDICT, // `label` is the word, and `text` its meaning
     BLOCK_FIGURES, // the headline figures: a table whose rows are name, value and remark
     BLOCK_TABLE,
-    BLOCK_CHART, // `text` is its caption; left out where there are no pictures
+    BLOCK_CHART,    // `text` is its caption; left out where there are no pictures
+    BLOCK_PICTURES, // a row of them, and otherwise as a chart
     BLOCK_LOG,
 } BlockKind;
 
@@ -92,6 +100,7 @@ typedef struct {
     Tone tone;
     Table table;
     Chart chart;
+    ARRAY(Picture) pictures;
 } Block;
 
 // Set the language and zero the rest.

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/integer.h"
+
 // A class `cN` sets the colour N of a Series.
 static const char STYLE[] =
     ":root{color-scheme:light dark;--page:#f6f7f9;--card:#fff;--ink:#1c2430;--soft:#5d6878;"
@@ -38,6 +40,10 @@ static const char STYLE[] =
     "figure{padding:12px 16px}figcaption{font-weight:600;font-size:14px}\n"
     ".legend span{margin-right:18px}.legend i{display:inline-block;width:10px;height:10px;"
     "margin-right:6px;border-radius:3px;background:currentColor}\n"
+    ".pictures{display:grid;grid-template-columns:repeat(8,minmax(64px,1fr));gap:8px;"
+    "margin-top:6px;text-align:center;color:var(--soft);font-size:12px}\n"
+    ".pictures img,.pictures b,.pictures i{display:block;width:100%}"
+    ".pixels{image-rendering:pixelated}\n"
     ".plot{padding:0 14px 0 56px}svg{overflow:visible}.plot>svg{display:block;width:100%}\n"
     "svg text{fill:var(--soft);font-size:12px}.small .minor{display:none}\n"
     "@media(max-width:600px){main{padding:20px 12px}h1{font-size:21px}.minor{display:none}"
@@ -51,7 +57,7 @@ static const char STYLE[] =
     ".c4{color:#7c66d0}.c5{color:#aab3c0}.c6{color:var(--bad)}\n";
 
 // Were any text to pass for markup, it could still run nothing and fetch nothing.
-static const char POLICY[] = "default-src 'none'; style-src 'unsafe-inline'";
+static const char POLICY[] = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
 enum {
     LONG_CELL = 40 // bytes; such a cell may be broken inside a word
@@ -122,6 +128,42 @@ static void append_chart(Buffer *page, const Chart *chart, const char *caption) 
     buffer_append_string(page, "</div></figure>\n");
 }
 
+static void append_base64(Buffer *page, const Buffer *bytes) {
+    static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    for (int64_t start = 0; start < bytes->size; start += 3) {
+        int64_t count = min64(bytes->size - start, 3);
+        uint8_t group[3] = {0};
+        memcpy(group, bytes->bytes + start, (size_t)count);
+        int bits = group[0] << 16 | group[1] << 8 | group[2];
+        char *digits = memset(buffer_extend(page, 4), '=', 4);
+        for (int place = 0; place <= count; place++) {
+            digits[place] = DIGITS[bits >> (18 - 6 * place) & 63];
+        }
+    }
+}
+
+static void append_picture(Buffer *page, const Picture *picture) {
+    html_append(page, "<div>", picture->label, "");
+    if (picture->png->size == 0) {
+        buffer_append_string(page, "<i>missing</i>");
+    } else {
+        buffer_format(page, "<img alt=\"\"%s src=\"data:image/png;base64,",
+                      picture->is_small ? " class=\"pixels\"" : "");
+        append_base64(page, picture->png);
+        buffer_append_string(page, "\"/>");
+    }
+    html_append(page, "<b>", picture->remark, "</b></div>\n");
+}
+
+static void append_pictures(Buffer *page, const Block *block) {
+    html_append(page, "<figure><figcaption>", block->text,
+                "</figcaption>\n<div class=\"pictures\">\n");
+    for (int64_t index = 0; index < block->pictures.count; index++) {
+        append_picture(page, &block->pictures.items[index]);
+    }
+    buffer_append_string(page, "</div></figure>\n");
+}
+
 static void append_block(Buffer *page, const Block *block) {
     static const char *const TONES[] = {"neutral", "good", "bad", "live"};
     switch (block->kind) {
@@ -144,6 +186,9 @@ static void append_block(Buffer *page, const Block *block) {
         break;
     case BLOCK_CHART:
         append_chart(page, &block->chart, block->text);
+        break;
+    case BLOCK_PICTURES:
+        append_pictures(page, block);
         break;
     case BLOCK_LOG:
         html_append(page, "<pre>", block->text, "</pre>\n");

@@ -77,6 +77,7 @@ void document_render_markdown(const Document *document, Buffer *page) {
             append_log(page, block->text);
             break;
         case BLOCK_CHART:
+        case BLOCK_PICTURES:
             break;
         }
     }

@@ -13,6 +13,7 @@ void history_start(History *history) {
 void history_free(History *history) {
     free(history->curves);
     json_object_put(history->samples);
+    gallery_free(&history->gallery);
 }
 
 static void add_step(History *history, int64_t step, bool is_skipped, double seconds) {
@@ -35,6 +36,7 @@ void history_add(History *history, int64_t step, const json_object *line) {
         history->samples = json_object_get(json_member(line, "samples"));
         history->samples_step = step;
     }
+    gallery_add(&history->gallery, step, line);
     json_object *norm = NULL;
     if (json_object_object_get_ex(line, "grad_norm", &norm)) {
         double milliseconds = json_object_get_double(json_member(line, "step_ms"));

@@ -3,6 +3,7 @@
 
 #include "formats/json.h"
 #include "train/watch/curve.h"
+#include "train/watch/gallery.h"
 
 typedef struct {
     Curve *curves; // one for each row of RUN_SERIES
@@ -13,6 +14,7 @@ typedef struct {
     double step_seconds;  // of one, as a moving average
     json_object *samples; // the last that a line had, or NULL
     int64_t samples_step;
+    Gallery gallery;
 } History;
 
 void history_start(History *history);

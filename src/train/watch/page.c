@@ -192,6 +192,7 @@ void run_page_render(const WatchedRun *run, const History *history, RunState sta
     if (history->samples != NULL) {
         add_samples(&document, history);
     }
+    gallery_draw(&history->gallery, &document);
     add_settings(&document, run->recipe, true);
     add_settings(&document, run->recipe, false);
     document_render_html(&document, page);

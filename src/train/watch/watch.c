@@ -90,6 +90,8 @@ static bool replace_report(const Watch *watch, const Buffer *page) {
 }
 
 static void write_report(Watch *watch, RunState state, const char *failure) {
+    // Not timed, as the next report will not have to do it again.
+    gallery_load(&watch->history.gallery, watch->run.recipe->output_dir);
     double start = clock_seconds();
     Buffer page = {0};
     run_page_render(&watch->run, &watch->history, state, failure, &page);
