@@ -1,11 +1,11 @@
 # Trains a tiny byte-level model from scratch on too few sums to learn addition, as the start of
-# arithmetic-scratch-grpo.yaml. Paths are relative to the project's root.
+# arithmetic-scratch-grpo.yaml.
 #
 #   scripts/arithmetic.sh solved > solved.jsonl
 #   ingot train recipes/arithmetic-scratch-sft.yaml dataset=solved.jsonl
 #
 # Memory: 0.1 GiB on the CPU.
-model: recipes/demo/tiny-model
+model: $RECIPE_DIR/demo/tiny-model
 init: random
 output_dir: out/arithmetic-scratch-sft
 

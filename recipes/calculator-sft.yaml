@@ -7,7 +7,7 @@
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 output_dir: out/calculator-sft
 
-chat_template: recipes/tools.jinja # the model's own has no tools
+chat_template: $RECIPE_DIR/tools.jinja # the model's own has no tools
 tools: code_interpreter
 
 packing: false

@@ -1,10 +1,10 @@
 # Trains a tiny byte-level model from scratch, until it knows the demo's model-written chats by
-# heart. `make demo` runs this when there is no network. Paths are relative to the project's root.
+# heart. `make demo` runs this when there is no network.
 #
 # Memory: 0.1 GiB on the CPU.
-model: recipes/demo/tiny-model
+model: $RECIPE_DIR/demo/tiny-model
 init: random
-dataset: recipes/demo/chats.jsonl
+dataset: $RECIPE_DIR/demo/chats.jsonl
 output_dir: out/demo-offline
 
 packing: false

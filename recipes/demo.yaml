@@ -1,9 +1,9 @@
 # Teaches a small model what ingot is, in a few minutes on two cores. `make demo` runs this.
-# The chats are model-written. Paths are relative to the project's root.
+# The chats are model-written.
 #
 # Memory: 1.9 GiB on the CPU.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
-dataset: recipes/demo/chats.jsonl
+dataset: $RECIPE_DIR/demo/chats.jsonl
 output_dir: out/demo
 
 packing: false

@@ -9,7 +9,7 @@ model: Qwen/Qwen3-1.7B
 output_dir: out/qwen3-1.7b-wordle-grpo
 validation_split: 0.1
 
-environment: recipes/wordle/wordle.py:Wordle
+environment: $RECIPE_DIR/wordle/wordle.py:Wordle
 reward: environment
 max_turns: 6
 

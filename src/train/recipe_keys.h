@@ -60,11 +60,17 @@ bool recipe_key_refuse(const char *name, Error *error);
 // Checks and stores a value: a string, a list, a mapping, or NULL for `null`.
 bool recipe_key_set(const RecipeKey *key, Recipe *recipe, json_object *value, Error *error);
 
+// Replaces a leading `$RECIPE_DIR` in the key's paths with the folder of the recipe `file`.
+void recipe_key_resolve_paths(const RecipeKey *key, Recipe *recipe, const char *file);
+
 // Appends the key's value as YAML.
 void recipe_key_format(const RecipeKey *key, const Recipe *recipe, Buffer *text);
 
 // Appends what the key accepts, such as "an integer from 1 to 1024, or auto".
 void recipe_key_describe(const RecipeKey *key, Buffer *text);
+
+// Appends "; X for TASK" for each task with a default of its own. `quote` goes around the values.
+void recipe_key_format_dependent_defaults(const RecipeKey *key, const char *quote, Buffer *text);
 
 // The kinds that are not scalars, for recipe_key_set() and recipe_key_format().
 bool recipe_key_is_list(const RecipeKey *key);
