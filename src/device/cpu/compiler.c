@@ -37,15 +37,18 @@ struct CpuCompiler {
     ARRAY(void *) libraries;
 };
 
-static const char *target_flags(Isa isa) {
+static const char *target_flags(const char *program, Isa isa) {
 #ifdef __x86_64__
+    (void)program;
     if (isa >= ISA_AVX512) {
         return "-march=native -mprefer-vector-width=512";
     }
     return isa == ISA_AVX2 ? "-march=native -mno-avx512f" : "-march=native -mno-avx";
 #else
     (void)isa;
-    return "-mcpu=native";
+    // A compiler may not know the processor that it runs on, and a cross compiler runs on another.
+    bool names_target = strstr(program, " -mcpu=") != NULL || strstr(program, " -march=") != NULL;
+    return names_target ? "" : "-mcpu=native";
 #endif
 }
 
@@ -155,8 +158,8 @@ CpuCompiler *cpu_compiler_open(Isa isa, const Reporter *reporter, Error *error) 
     const char *named = getenv("CC");
     bool is_named = named != NULL && named[strspn(named, " ")] != '\0';
     compiler->program = arena_string(&compiler->arena, is_named ? named : "cc");
-    compiler->flags = arena_format(&compiler->arena, "%s %s -DLANES=%d", FLAGS, target_flags(isa),
-                                   isa_lanes(isa));
+    compiler->flags = arena_format(&compiler->arena, "%s %s -DLANES=%d", FLAGS,
+                                   target_flags(compiler->program, isa), isa_lanes(isa));
 
     // The predefined macros give the compiler's version, and what "native" means on this host.
     Buffer toolchain = {0};
