@@ -5,10 +5,18 @@ include(CheckCSourceCompiles)
 
 add_library(ingot_dependencies INTERFACE)
 
-foreach(name json-c yaml pcre2-8 utf8proc xxhash crypto png z zstd lz4 snappy seccomp)
+foreach(name json-c yaml pcre2-8 utf8proc xxhash crypto png z zstd lz4 snappy)
   find_library(LIBRARY_${name} NAMES lib${name}.a ${name} REQUIRED)
   target_link_libraries(ingot_dependencies INTERFACE ${LIBRARY_${name}})
 endforeach()
+
+# libseccomp is under the LGPL: whoever hands on a static copy must offer its source too.
+find_library(LIBRARY_seccomp NAMES libseccomp.a seccomp REQUIRED)
+if(INGOT_PACKAGE)
+  target_link_libraries(ingot_dependencies INTERFACE seccomp)
+else()
+  target_link_libraries(ingot_dependencies INTERFACE ${LIBRARY_seccomp})
+endif()
 
 # Snappy is C++ behind a C interface.
 find_library(LIBRARY_stdc++ NAMES libstdc++.a stdc++ HINTS ${CMAKE_C_IMPLICIT_LINK_DIRECTORIES} REQUIRED)
@@ -32,7 +40,9 @@ find_library(LIBRARY_xsmmnoblas libxsmmnoblas.a)
 headers_compile(has_libxsmm_1 "" "
   #include <libxsmm.h>
   int size = sizeof &libxsmm_bsmmdispatch_reducebatch_strd;")
-if(LIBRARY_xsmm AND LIBRARY_xsmmnoblas AND has_libxsmm_1)
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  message(STATUS "CPU matrix products take the portable path on ${CMAKE_SYSTEM_PROCESSOR}")
+elseif(LIBRARY_xsmm AND LIBRARY_xsmmnoblas AND has_libxsmm_1)
   target_link_libraries(ingot_dependencies INTERFACE ${LIBRARY_xsmm} ${LIBRARY_xsmmnoblas})
   target_compile_definitions(ingot_dependencies INTERFACE INGOT_HAVE_LIBXSMM)
 else()

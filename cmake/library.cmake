@@ -1,9 +1,7 @@
-# Defines libingot, and what `cmake --install` and `pip install` take of the build.
-include(GNUInstallDirs)
-
+# Defines libingot.
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)
 if(NOT DLPACK_INCLUDE_DIR)
-  if(SKBUILD OR INGOT_TESTS)
+  if(SKBUILD OR INGOT_TESTS OR INGOT_PACKAGE)
     message(FATAL_ERROR "dlpack/dlpack.h was not found: install libdlpack-dev")
   endif()
   message(STATUS "dlpack/dlpack.h was not found (DLPACK_INCLUDE_DIR may name its folder): "
@@ -21,18 +19,5 @@ set(exports ${PROJECT_SOURCE_DIR}/src/api/ingot.map)
 add_library(libingot SHARED)
 target_link_libraries(libingot PRIVATE ingot_api)
 target_link_options(libingot PRIVATE "LINKER:--version-script=${exports}" "LINKER:-z,text")
-set_target_properties(libingot PROPERTIES OUTPUT_NAME ingot SOVERSION 0 LINK_DEPENDS ${exports})
-
-if(SKBUILD)
-  install(TARGETS libingot LIBRARY DESTINATION ingot COMPONENT python NAMELINK_SKIP)
-  return()
-endif()
-
-# The file finds the prefix from its own place, so an installation can be moved.
-file(RELATIVE_PATH pkgconfig_to_prefix /${CMAKE_INSTALL_LIBDIR}/pkgconfig /)
-string(REGEX REPLACE "/$" "" pkgconfig_to_prefix "${pkgconfig_to_prefix}")
-configure_file(cmake/ingot.pc.in ingot.pc @ONLY)
-install(TARGETS libingot LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
-install(FILES src/api/ingot.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(FILES ${PROJECT_BINARY_DIR}/ingot.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
-install(TARGETS ingot RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
+set_target_properties(libingot PROPERTIES OUTPUT_NAME ingot EXPORT_NAME ingot SOVERSION 0
+                      LINK_DEPENDS ${exports})

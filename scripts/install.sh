@@ -1,20 +1,40 @@
 #!/usr/bin/env bash
-# Installs the missing apt packages of each group named: build test peers venv format lint fuzz.
-# With INGOT_INSTALL=0, or without apt, it only lists them.
+# Installs the missing apt packages of each group named: build test package peers venv format lint
+# fuzz. With INGOT_INSTALL=0, or without apt, it only lists them. With CROSS=aarch64, the libraries
+# are that processor's.
 set -euo pipefail
+
+case ${CROSS:-} in
+'') foreign='' ;;
+aarch64) foreign=arm64 ;;
+*)
+    echo "CROSS=$CROSS: the one processor to cross-build for is aarch64" >&2
+    exit 2
+    ;;
+esac
+
+# A name alone would also match the package of another architecture.
+for_target() {
+    local architecture=${foreign:-$(dpkg --print-architecture 2>/dev/null)}
+    echo "${@/%/${architecture:+:$architecture}}"
+}
 
 packages_of() {
     case $1 in
     build)
-        echo gcc libc6-dev make cmake ca-certificates libcurl-dev libjson-c-dev libpcre2-dev \
-            libdlpack-dev libmicrohttpd-dev libssl-dev libutf8proc-dev libxxhash-dev libyaml-dev \
-            g++ liblz4-dev libsnappy-dev libzstd-dev zlib1g-dev libopenmpi-dev openmpi-bin \
-            libpng-dev libseccomp-dev bubblewrap python3
-        if [[ $(uname -m) == x86_64 ]]; then
+        echo gcc g++ libc6-dev make cmake ca-certificates libcurl-dev libdlpack-dev \
+            libmicrohttpd-dev libopenmpi-dev openmpi-bin bubblewrap python3
+        for_target libjson-c-dev libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev libyaml-dev \
+            liblz4-dev libsnappy-dev libzstd-dev zlib1g-dev libpng-dev libseccomp-dev
+        if [[ -n $foreign ]]; then
+            echo "g++-$CROSS-linux-gnu" qemu-user-static
+            for_target libcurl4-openssl-dev libmicrohttpd12
+        elif [[ $(uname -m) == x86_64 ]]; then
             echo libxsmm-dev
         fi
         ;;
-    test) echo libcriterion-dev ;;
+    test) for_target libcriterion-dev ;;
+    package) echo dpkg-dev ;;
     peers) echo openssl iproute2 pkg-config g++ ;;
     venv) echo python3-venv ;;
     format) echo clang-format ;;
@@ -59,16 +79,20 @@ if [[ ${INGOT_INSTALL:-1} == 0 ]] || ! command -v apt-get >/dev/null; then
     exit 0
 fi
 
+as_root=()
 apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
 if ((EUID != 0)); then
     if ! command -v sudo >/dev/null; then
         echo "As root, run: apt-get install ${missing[*]}" >&2
         exit 1
     fi
-    apt=(sudo "${apt[@]}")
+    as_root=(sudo)
     echo "Using sudo, which may ask for your password (INGOT_INSTALL=0 skips this)." >&2
 fi
 echo "Installing with apt-get: ${missing[*]}" >&2
+if [[ -n $foreign ]]; then
+    "${as_root[@]}" dpkg --add-architecture "$foreign"
+fi
 # One broken source fails the update, though the packages may still be installable.
-"${apt[@]}" update >&2 || true
-"${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2
+"${as_root[@]}" "${apt[@]}" update >&2 || true
+"${as_root[@]}" "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2

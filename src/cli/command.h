@@ -1,4 +1,4 @@
-// The commands. Each has a file of its own, and a line in main.c's table.
+// The commands. Each has a file of its own, and a line in command.c's table.
 #pragma once
 
 #include "cli/terminal.h"
@@ -59,3 +59,6 @@ extern const Command COMMAND_EXPORT;
 extern const Command COMMAND_COMPARE;
 extern const Command COMMAND_KERNEL;
 extern const Command COMMAND_DOCTOR;
+
+extern const Command *const COMMANDS[];
+extern const int64_t COMMAND_COUNT;

@@ -10,12 +10,6 @@
 #include "cli/local_ranks.h"
 #include "comm/session.h"
 
-static const Command *const COMMANDS[] = {
-    &COMMAND_TRAIN,    &COMMAND_PLAN,    &COMMAND_EVAL,   &COMMAND_DATA,
-    &COMMAND_GENERATE, &COMMAND_CHAT,    &COMMAND_SERVE,  &COMMAND_SCORE,
-    &COMMAND_EXPORT,   &COMMAND_COMPARE, &COMMAND_KERNEL, &COMMAND_DOCTOR,
-};
-
 // The command line, with its flags taken out.
 typedef struct {
     const char **words; // the command's name, then the recipe
@@ -45,7 +39,7 @@ static CommandLine read_command_line(int count, char **arguments) {
 
 static const Command *find_command(const char *name, Error *error) {
     const Command *nearest = COMMANDS[0];
-    for (int64_t index = 0; index < COUNT_OF(COMMANDS); index++) {
+    for (int64_t index = 0; index < COMMAND_COUNT; index++) {
         const Command *command = COMMANDS[index];
         if (strcmp(name, command->name) == 0) {
             return command;
@@ -63,7 +57,7 @@ static const Command *find_command(const char *name, Error *error) {
 static void format_overview(Buffer *text) {
     buffer_append_string(text, "ingot trains large language models, on a CPU or a GPU.\n\n"
                                "Usage: ingot COMMAND [RECIPE.yaml] [key=value ...] [--json]\n\n");
-    for (int64_t index = 0; index < COUNT_OF(COMMANDS); index++) {
+    for (int64_t index = 0; index < COMMAND_COUNT; index++) {
         buffer_format(text, "  %-10s %s\n", COMMANDS[index]->name, COMMANDS[index]->summary);
     }
     buffer_append_string(text, "\n  --json     Print results as JSON\n"

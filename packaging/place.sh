@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# The work of `make install` and `make uninstall`:
+#
+#   place.sh install PREFIX BUILD
+#   place.sh uninstall PREFIX
+#
+# The list of files lies with them, so that removing them needs no build. $DESTDIR precedes paths.
+set -euo pipefail
+prefix=$(realpath --canonicalize-missing --no-symlinks "${2/#\~\//$HOME/}")
+root=${DESTDIR:-}
+list=$root$prefix/share/ingot/installed-files.txt
+
+remove_files() {
+    local files file
+    mapfile -t files <"$list"
+    for file in "${files[@]}"; do
+        rm -f "$root$file"
+    done
+    rm "$list"
+    for file in "$root$prefix"/{share,share/doc,lib*/cmake,lib/*/cmake}/ingot; do
+        if [[ -d $file ]]; then
+            find "$file" -type d -empty -delete
+        fi
+    done
+}
+
+if [[ $1 == install ]]; then
+    cmake --install "$3" --prefix "$prefix" >/dev/null
+    # Left in the build folder by root, it would stop its owner's next installation.
+    install -m 644 "$3/install_manifest.txt" "$list"
+    rm "$3/install_manifest.txt"
+    echo "Installed $root$prefix/bin/ingot, and the files that $list names"
+elif [[ -f $list ]]; then
+    remove_files
+    echo "Removed ingot from $root$prefix"
+else
+    echo "make install has put nothing in $root$prefix: give the PREFIX that it was given" >&2
+    exit 1
+fi
+if [[ -z $root ]] && ((EUID == 0)); then
+    PATH=$PATH:/sbin ldconfig
+fi

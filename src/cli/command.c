@@ -1,0 +1,10 @@
+#include "cli/command.h"
+
+#include "base/memory.h"
+
+const Command *const COMMANDS[] = {
+    &COMMAND_TRAIN,    &COMMAND_PLAN,    &COMMAND_EVAL,   &COMMAND_DATA,
+    &COMMAND_GENERATE, &COMMAND_CHAT,    &COMMAND_SERVE,  &COMMAND_SCORE,
+    &COMMAND_EXPORT,   &COMMAND_COMPARE, &COMMAND_KERNEL, &COMMAND_DOCTOR,
+};
+const int64_t COMMAND_COUNT = COUNT_OF(COMMANDS);
