@@ -1,4 +1,4 @@
-"""type_into.py SHELL KEYS types at the shell's prompt, and prints the line that Tab made of them."""
+"""type_into.py SHELL KEYS types at a prompt, and prints the line that Tab made of the keys."""
 
 import os
 import pty

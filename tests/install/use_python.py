@@ -2,10 +2,9 @@
 
 import sys
 
+import ingot.torch
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM
-
-import ingot.torch
 
 assert ingot.__file__.startswith(sys.prefix), ingot.__file__
 
