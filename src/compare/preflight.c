@@ -7,6 +7,7 @@
 #include "base/sha256.h"
 #include "compare/comparison.h"
 #include "formats/adapter_format.h"
+#include "formats/pipeline_format.h"
 #include "models/adapter.h"
 #include "rl/job_rewards.h"
 
@@ -47,6 +48,15 @@ static bool has_suffix(const char *name, const char *suffix) {
     return dot != NULL && strcmp(dot, suffix) == 0;
 }
 
+// With init=random too, a frozen part's weights are read if it has any.
+static bool is_read_in_part(const PipelinePart *part, const char *name) {
+    const char *const *file = part->files;
+    while (*file != NULL && strcmp(*file, name) != 0) {
+        file++;
+    }
+    return *file != NULL || has_suffix(name, ".safetensors");
+}
+
 // Whether a file in the model's folder bears on the run.
 static bool is_read(const Job *job, const char *name) {
     bool is_tokenizers = strcmp(name, "tokenizer.json") == 0 ||
@@ -56,8 +66,9 @@ static bool is_read(const Job *job, const char *name) {
            (has_suffix(name, ".safetensors") && job->recipe->init == RECIPE_INIT_PRETRAINED);
 }
 
-static void add_folder(Preflight *preflight, Job *job, const char *folder, Side *side,
-                       Error *error) {
+// `part` is NULL unless the folder is a frozen one of a pipeline.
+static void add_folder(Preflight *preflight, Job *job, const char *folder, const PipelinePart *part,
+                       Side *side, Error *error) {
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, NULL, alphasort);
     if (count < 0) {
@@ -65,7 +76,7 @@ static void add_folder(Preflight *preflight, Job *job, const char *folder, Side 
     }
     for (int index = 0; index < count; index++) {
         const char *name = entries[index]->d_name;
-        if (is_read(job, name)) {
+        if (part != NULL ? is_read_in_part(part, name) : is_read(job, name)) {
             add_file(preflight, arena_format(&job->arena, "%s/%s", folder, name),
                      &side->model_files, error);
         }
@@ -75,9 +86,16 @@ static void add_folder(Preflight *preflight, Job *job, const char *folder, Side 
 }
 
 static void add_model_files(Preflight *preflight, Job *job, Side *side, Error *error) {
-    add_folder(preflight, job, model_facts(job->model)->base_folder, side, error);
+    add_folder(preflight, job, model_facts(job->model)->base_folder, NULL, side, error);
+    const char *pipeline = model_facts(job->model)->pipeline_folder;
+    for (int index = PIPELINE_FIRST_FROZEN; pipeline != NULL && index < PIPELINE_PART_COUNT;
+         index++) {
+        const PipelinePart *part = &PIPELINE_PARTS[index];
+        add_folder(preflight, job, arena_format(&job->arena, "%s/%s", pipeline, part->name), part,
+                   side, error);
+    }
     if (model_adapter(job->model) != NULL) {
-        add_folder(preflight, job, model_adapter(job->model)->folder, side, error);
+        add_folder(preflight, job, model_adapter(job->model)->folder, NULL, side, error);
     }
 }
 

@@ -1,4 +1,5 @@
 #include "export/exporter.h"
+#include "models/pipeline_write.h"
 
 TensorType exporter_type(const Exporter *exporter) {
     static const TensorType TYPES[] = {
@@ -22,7 +23,11 @@ int64_t exporter_size(const Exporter *exporter) {
 
 bool exporter_begin(Exporter *exporter, Error *error) {
     *exporter->stop.is_writing = true;
-    return destination_begin(&exporter->destination, exporter_size(exporter), error);
+    const Model *model = exporter->source.model;
+    Destination *destination = &exporter->destination;
+    int64_t carried =
+        model_draws_images(model) ? pipeline_carried_bytes(model, destination->path) : 0;
+    return destination_begin(destination, exporter_size(exporter) + carried, error);
 }
 
 static bool check_keys(const Recipe *recipe, Error *error) {

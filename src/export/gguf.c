@@ -80,6 +80,12 @@ static bool write_tensors(GgufExport *export, Error *error) {
 
 bool export_gguf(Exporter *exporter, Error *error) {
     const ModelFacts *facts = model_facts(exporter->source.model);
+    if (facts->pipeline_folder != NULL) {
+        return error_set(error, ERROR_INPUT,
+                         "%s: ingot writes no GGUF for a model that draws images; format=hf writes "
+                         "a diffusers pipeline",
+                         facts->pipeline_folder);
+    }
     GgufExport export = {exporter, gguf_family_find(facts->family)};
     if (export.family == NULL) {
         return error_set(error, ERROR_INPUT,

@@ -26,8 +26,11 @@ static SafetensorsLayout list_tensors(Exporter *exporter, ExportOptions *options
 }
 
 static bool write_weights(Exporter *exporter, SafetensorsLayout layout, Error *error) {
-    SafetensorsWriter *writer = safetensors_writer_open_folder(exporter->destination.stage, &layout,
-                                                               SAFETENSORS_SHARD_SIZE, error);
+    WeightPlace place =
+        model_weight_place(exporter->source.model, exporter->destination.stage, &exporter->arena);
+    layout.file_prefix = place.file_prefix;
+    SafetensorsWriter *writer =
+        safetensors_writer_open_folder(place.folder, &layout, SAFETENSORS_SHARD_SIZE, error);
     if (writer == NULL) {
         return false;
     }
@@ -44,6 +47,7 @@ bool export_hf(Exporter *exporter, Error *error) {
         .dtype = tensor_type_facts(exporter_type(exporter))->dtype,
         .end_of_turn = source->stop_id,
         .unties_head = source->unties_head,
+        .reporter = exporter->reporter,
     };
     if (source->chat != NULL) {
         options.chat_template = chat_template_source(source->chat);

@@ -151,6 +151,13 @@ static bool open_checkpoint(Source *source, Error *error) {
 
 // --- Any source ---
 
+static bool refuse_text_keys(const Recipe *recipe, Error *error) {
+    const char *key = recipe->chat_template != NULL ? "chat_template" : "eos_token";
+    return (recipe->chat_template == NULL && recipe->eos_token == NULL) ||
+           error_set(error, ERROR_INPUT, "%s is for language models, and %s draws images", key,
+                     recipe->model);
+}
+
 bool source_open(Source *source, const Recipe *recipe, const Reporter *reporter, Error *error) {
     *source = (Source){.stop_id = -1, .recipe = recipe, .reporter = reporter};
     if (file_exists(arena_format(&source->arena, "%s/" CHECKPOINT_MANIFEST, recipe->model))) {
@@ -162,6 +169,10 @@ bool source_open(Source *source, const Recipe *recipe, const Reporter *reporter,
         return false;
     }
     source->text_folder = model_facts(source->model)->folder;
+    if (model_draws_images(source->model)) {
+        return refuse_text_keys(recipe, error) &&
+               (source->checkpoint == NULL || source_match_run(source, false, error));
+    }
     if (recipe->chat_template != NULL && !carry_template(source, recipe->chat_template, error)) {
         return false;
     }

@@ -149,7 +149,8 @@ static bool open_trained_whole(Source *source, Error *error) {
     if (!source->further.is_trained && source->run.init != RECIPE_INIT_RANDOM) {
         open_untrained_further(source);
     }
-    return list_weights(source, trained, error);
+    return model_fetch_frozen(source->model, source->reporter, error) &&
+           list_weights(source, trained, error);
 }
 
 bool source_open_weights(Source *source, Error *error) {

@@ -7,6 +7,11 @@
 // Before each tensor's name in the model.
 #define ADAPTER_TENSOR_PREFIX "base_model.model."
 
+// The same in diffusers: see models/adapter_diffusers.h.
+#define DIFFUSERS_LORA_NAME "pytorch_lora_weights.safetensors"
+#define DIFFUSERS_LORA_PREFIX "transformer."
+#define DIFFUSERS_LORA_CONFIG_KEY "lora_adapter_metadata"
+
 // Our key in the tensors' metadata, for how the base was held in training: "nf4", or absent. In the
 // config, a key that PEFT does not know would draw a warning, or in old versions an error.
 #define ADAPTER_QUANTIZE_KEY "base_quantization"

@@ -12,10 +12,15 @@
 static const char *const OPTIONAL_FILES[] = {"generation_config.json", "tokenizer.json",
                                              "tokenizer_config.json", "special_tokens_map.json"};
 
+// A repository is a language model, a PEFT adapter, a pipeline, or a pipeline's LoRA.
+static const char *const MAIN_FILES[] = {"config.json", ADAPTER_CONFIG_NAME, PIPELINE_INDEX_NAME,
+                                         DIFFUSERS_LORA_NAME};
+
 typedef struct {
     const char *revision;
     const char *commit; // whose snapshot is being gathered
     HubFiles files;
+    const char *main_file; // of MAIN_FILES, the first that the hub has; NULL offline
     HubCache cache;
     HubClient client; // while its `http` is NULL, only the cache is consulted
 } Hub;
@@ -67,28 +72,37 @@ static bool require_file(Hub *hub, const char *name, Error *error) {
     return gather_file(hub, name, error) || error_set(error, ERROR_INPUT, "%s is missing", name);
 }
 
-static bool gather_shards(Hub *hub, Error *error) {
-    const char *path = hub_cache_path(&hub->cache, hub->commit, SAFETENSORS_INDEX_NAME);
+static const char *join(Hub *hub, const char *start, const char *end) {
+    return arena_format(hub->cache.arena, "%s%s", start, end);
+}
+
+static bool gather_shards(Hub *hub, const char *folder, const char *index, Error *error) {
+    const char *path = hub_cache_path(&hub->cache, hub->commit, index);
     json_object *files = safetensors_read_index(path, error);
     if (files == NULL) {
         return false;
     }
     json_object_object_foreach(files, tensor, file) {
         (void)tensor;
-        require_file(hub, json_object_get_string(file), error);
+        require_file(hub, join(hub, folder, json_object_get_string(file)), error);
     }
     json_object_put(files);
     return !error_failed(error);
 }
 
-static bool gather_weights(Hub *hub, Error *error) {
-    if (gather_file(hub, SAFETENSORS_SINGLE_NAME, error)) {
-        return true;
-    }
-    if (gather_file(hub, SAFETENSORS_INDEX_NAME, error)) {
-        return !error_failed(error) && gather_shards(hub, error);
-    }
-    return error_set(error, ERROR_INPUT, "there are no safetensors weights%s",
+// Returns whether there are any. `folder` is empty, or ends with its slash.
+static bool gather_weights(Hub *hub, const char *folder, const char *prefix, Error *error) {
+    const char *start = join(hub, folder, prefix);
+    const char *index = join(hub, start, SAFETENSORS_INDEX_NAME);
+    return gather_file(hub, join(hub, start, SAFETENSORS_SINGLE_NAME), error) ||
+           (gather_file(hub, index, error) && !error_failed(error) &&
+            gather_shards(hub, folder, index, error));
+}
+
+static bool require_weights(Hub *hub, const char *folder, const char *prefix, Error *error) {
+    return gather_weights(hub, folder, prefix, error) ||
+           error_set(error, ERROR_INPUT, "there are no safetensors weights%s%s%s",
+                     folder[0] != '\0' ? " in " : "", folder,
                      hub->client.http != NULL ? " (" SAFETENSORS_PICKLE_REMEDY ")" : "");
 }
 
@@ -110,9 +124,42 @@ static bool gather_adapter(Hub *hub, Error *error) {
                      hub->client.http != NULL ? " (" ADAPTER_PICKLE_REMEDY ")" : "");
 }
 
+// Offline, a part without weights must be known to have none, or else they would be drawn.
+static void gather_frozen_weights(Hub *hub, const char *folder, const char *prefix, Error *error) {
+    const char *index = join(hub, join(hub, folder, prefix), SAFETENSORS_INDEX_NAME);
+    if (hub->files == HUB_WITH_FROZEN_WEIGHTS &&
+        (hub->client.http != NULL || hub_cache_is_absent(&hub->cache, hub->commit, index))) {
+        gather_weights(hub, folder, prefix, error);
+    } else {
+        require_weights(hub, folder, prefix, error);
+    }
+}
+
+// Whoever reads the parts says what they lack, after refusing a pipeline of another class.
+static bool gather_pipeline(Hub *hub, Error *error) {
+    for (int index = 0; index < PIPELINE_PART_COUNT; index++) {
+        const PipelinePart *part = &PIPELINE_PARTS[index];
+        for (const char *const *file = part->files; *file != NULL; file++) {
+            gather_file(hub, join(hub, join(hub, part->name, "/"), *file), error);
+        }
+    }
+    require_file(hub, PIPELINE_INDEX_NAME, error);
+    for (int index = 0; index < PIPELINE_PART_COUNT && !error_failed(error); index++) {
+        const PipelinePart *part = &PIPELINE_PARTS[index];
+        const char *folder = join(hub, part->name, "/");
+        if (index < PIPELINE_FIRST_FROZEN && hub->files == HUB_WITH_WEIGHTS) {
+            require_weights(hub, folder, part->weight_prefix, error);
+        } else if (index >= PIPELINE_FIRST_FROZEN && part->weight_prefix != NULL &&
+                   hub->files != HUB_WITHOUT_WEIGHTS) {
+            gather_frozen_weights(hub, folder, part->weight_prefix, error);
+        }
+    }
+    return !error_failed(error);
+}
+
 // config.json, or an adapter's weights, follow the optional files, so that a snapshot whose
 // download was stopped among them is not taken offline for a model that lacks them.
-static bool gather(Hub *hub, Error *error) {
+static bool gather_model(Hub *hub, Error *error) {
     for (int64_t index = 0; index < COUNT_OF(OPTIONAL_FILES); index++) {
         gather_file(hub, OPTIONAL_FILES[index], error);
     }
@@ -123,7 +170,19 @@ static bool gather(Hub *hub, Error *error) {
         return !error_failed(error) && gather_adapter(hub, error);
     }
     return !error_failed(error) && require_file(hub, "config.json", error) &&
-           (hub->files == HUB_WITHOUT_WEIGHTS || gather_weights(hub, error));
+           (hub->files != HUB_WITH_WEIGHTS || require_weights(hub, "", "", error));
+}
+
+static bool is_known_by(Hub *hub, const char *name) {
+    return hub->main_file != NULL ? strcmp(hub->main_file, name) == 0 : is_in_snapshot(hub, name);
+}
+
+static bool gather(Hub *hub, Error *error) {
+    if (is_known_by(hub, PIPELINE_INDEX_NAME)) {
+        return gather_pipeline(hub, error);
+    }
+    return is_known_by(hub, DIFFUSERS_LORA_NAME) ? require_file(hub, DIFFUSERS_LORA_NAME, error)
+                                                 : gather_model(hub, error);
 }
 
 static bool gather_offline(Hub *hub, Error *error) {
@@ -137,14 +196,16 @@ static bool gather_offline(Hub *hub, Error *error) {
 // The first request, whose answer names the revision's commit.
 static bool describe_config(Hub *hub, HubFile *config, Error *error) {
     HubClient *client = &hub->client;
-    if (!hub_client_describe(client, hub->revision, "config.json", config, error)) {
+    if (!hub_client_describe(client, hub->revision, MAIN_FILES[0], config, error)) {
         return false;
     }
-    HubFile adapter;
-    if ((config->status == 403 || config->status == 404) &&
-        hub_client_describe(client, hub->revision, ADAPTER_CONFIG_NAME, &adapter, &(Error){0}) &&
-        adapter.status == 200) {
-        *config = adapter;
+    for (int64_t index = 1; index < COUNT_OF(MAIN_FILES); index++) {
+        HubFile other;
+        if ((config->status == 403 || config->status == 404) &&
+            hub_client_describe(client, hub->revision, MAIN_FILES[index], &other, &(Error){0}) &&
+            other.status == 200) {
+            *config = other;
+        }
     }
     return config->status == 200 || hub_refuse(client, hub->revision, config, error);
 }
@@ -156,6 +217,7 @@ static bool gather_online(Hub *hub, bool is_cached, Error *error) {
     bool ok = hub_connect(client, is_cached, error) && describe_config(hub, &config, error);
     if (ok) {
         hub->commit = config.commit;
+        hub->main_file = config.name;
         hub_confirm(client);
         // The reference moves last, so that a failed update leaves the old copy usable.
         ok = gather(hub, error) &&
@@ -213,8 +275,8 @@ const char *hub_resolve(Arena *arena, const char *model, HubFiles files, const R
     if (file_exists(model)) {
         error_record(
             error, ERROR_INPUT,
-            "%s: is a file; name the folder that holds config.json, or for a model that draws "
-            "images the whole pipeline in diffusers' layout, with " PIPELINE_INDEX_NAME,
+            "%s: is a file; name the folder that holds config.json, or " PIPELINE_INDEX_NAME
+            " (FLUX is read in diffusers' layout, not as one file), or " DIFFUSERS_LORA_NAME,
             model);
     } else if (strstr(model, "://") != NULL) {
         error_record(error, ERROR_INPUT, "%s: is an address; name a hub model as owner/name",

@@ -7,8 +7,9 @@
 #include "base/reporter.h"
 
 typedef enum {
-    HUB_WITHOUT_WEIGHTS, // config.json, and the tokenizer's and generation files that the model has
-    HUB_WITH_WEIGHTS,    // those, and the safetensors files
+    HUB_WITHOUT_WEIGHTS,     // the configs, and the tokenizers' and generation files
+    HUB_WITH_FROZEN_WEIGHTS, // those, and a pipeline's weights but for its transformer's
+    HUB_WITH_WEIGHTS,        // those, and all safetensors files that are read
 } HubFiles;
 
 // The local folder of `model`, which is a folder or a hub id (`owner/name`, `owner/name@revision`).

@@ -3,10 +3,22 @@
 
 #define PIPELINE_INDEX_NAME "model_index.json"
 #define PIPELINE_CLASS "FluxPipeline"
-
-// The part that is trained. Every part is a folder, under its name in the index.
 #define PIPELINE_TRANSFORMER "transformer"
 #define PIPELINE_SCHEDULER_CONFIG "scheduler/scheduler_config.json"
 
-#define PIPELINE_FOLDER_REMEDY                                                                     \
-    "give the whole pipeline in diffusers' layout, which is the folder with " PIPELINE_INDEX_NAME
+// A folder of the pipeline, which the index lists under the same name.
+typedef struct {
+    const char *name;
+    const char *class;
+    const char *other_class;   // that computes the same; or NULL
+    const char *const *files;  // that it may have besides its weights, up to a NULL
+    const char *weight_prefix; // see SafetensorsLayout; NULL if it has no weights
+} PipelinePart;
+
+// The transformer, which is trained, comes first.
+enum {
+    PIPELINE_FIRST_FROZEN = 1,
+    PIPELINE_PART_COUNT = 7,
+};
+
+extern const PipelinePart PIPELINE_PARTS[PIPELINE_PART_COUNT];

@@ -64,6 +64,7 @@ typedef struct {
     int64_t entry_count;
     // Key, value, key, value, …, NULL; or NULL. "format": "pt", for transformers, is always added.
     const char *const *metadata;
+    const char *file_prefix; // before "model" in the names of a folder's files; or NULL
 } SafetensorsLayout;
 
 // Streams tensors out, so that they never need to be in memory together. Files appear under their

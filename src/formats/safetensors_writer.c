@@ -22,6 +22,7 @@ typedef struct {
 struct SafetensorsWriter {
     Arena arena;
     const char *target; // the file or the folder
+    const char *prefix; // of the names of the folder's files
     ARRAY(Shard) shards;
     int64_t whole_shards;
     FileWriter *file;   // the shard after the whole ones
@@ -82,6 +83,8 @@ static SafetensorsWriter *plan_shards(const char *target, const SafetensorsLayou
                                       int64_t shard_size) {
     SafetensorsWriter *writer = NEW(SafetensorsWriter);
     writer->target = arena_string(&writer->arena, target);
+    writer->prefix =
+        arena_string(&writer->arena, layout->file_prefix != NULL ? layout->file_prefix : "");
     writer->hash = XXH3_createState();
     XXH3_64bits_reset(writer->hash);
     array_push(&writer->shards, {.path = writer->target});
@@ -101,7 +104,7 @@ static SafetensorsWriter *plan_shards(const char *target, const SafetensorsLayou
 }
 
 static const char *path_in_folder(SafetensorsWriter *writer, const char *name) {
-    return arena_format(&writer->arena, "%s/%s", writer->target, name);
+    return arena_format(&writer->arena, "%s/%s%s", writer->target, writer->prefix, name);
 }
 
 static void plan_index(SafetensorsWriter *writer, const SafetensorsLayout *layout) {
@@ -118,7 +121,7 @@ static void plan_index(SafetensorsWriter *writer, const SafetensorsLayout *layou
         total_size += shard->missing_size;
         for (int64_t index = 0; index < shard->entry_count; index++) {
             json_object_object_add(files, layout->entries[shard->first_entry + index].name,
-                                   json_object_new_string(name));
+                                   json_object_new_string(strrchr(shard->path, '/') + 1));
         }
     }
     json_object_object_add(metadata, "total_size", json_object_new_int64(total_size));

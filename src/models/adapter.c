@@ -5,7 +5,9 @@
 #include "base/file.h"
 #include "base/prefix.h"
 #include "formats/adapter_format.h"
+#include "formats/pipeline_format.h"
 #include "formats/safetensors_format.h"
+#include "models/adapter_diffusers.h"
 
 static bool holds(const char *folder, const char *name) {
     Buffer path = {0};
@@ -17,10 +19,11 @@ static bool holds(const char *folder, const char *name) {
 
 // Some adapters come with their base's config.json, and some merged models with their adapter's.
 bool adapter_is_in(const char *folder) {
-    bool has_model =
-        holds(folder, SAFETENSORS_SINGLE_NAME) || holds(folder, SAFETENSORS_INDEX_NAME);
-    return holds(folder, ADAPTER_CONFIG_NAME) && !has_model &&
-           (holds(folder, ADAPTER_WEIGHTS_NAME) || !holds(folder, "config.json"));
+    bool has_model = holds(folder, SAFETENSORS_SINGLE_NAME) ||
+                     holds(folder, SAFETENSORS_INDEX_NAME) || holds(folder, PIPELINE_INDEX_NAME);
+    bool has_peft = holds(folder, ADAPTER_CONFIG_NAME) &&
+                    (holds(folder, ADAPTER_WEIGHTS_NAME) || !holds(folder, "config.json"));
+    return !has_model && (has_peft || holds(folder, DIFFUSERS_LORA_NAME));
 }
 
 static const StoredTensor *find(const Adapter *adapter, const char *stem, const char *suffix) {
@@ -116,9 +119,8 @@ static bool take_configured_scales(Adapter *adapter, const char *path, Error *er
         LoraLayer configured = adapter_config_layer(&adapter->config, layer->module);
         if (configured.rank != layer->rank) {
             return error_set(error, ERROR_INPUT,
-                             "%s: %s has rank %" PRId64 ", but " ADAPTER_CONFIG_NAME
-                             " calls for %" PRId64,
-                             path, layer->module, layer->rank, configured.rank);
+                             "%s: %s has rank %" PRId64 ", but %s calls for %" PRId64, path,
+                             layer->module, layer->rank, adapter->config_name, configured.rank);
         }
         *layer = configured;
     }
@@ -133,12 +135,18 @@ static bool read_base_notes(Adapter *adapter, const char *path, Error *error) {
            error_set(error, ERROR_INPUT, "%s: a base in \"%s\" needs a newer ingot", path, format);
 }
 
-static bool read_folder(Adapter *adapter, Error *error) {
+static bool read_peft_files(Adapter *adapter, Error *error) {
     const char *folder = adapter->folder;
     const char *config_path = arena_format(&adapter->arena, "%s/" ADAPTER_CONFIG_NAME, folder);
     const char *path = arena_format(&adapter->arena, "%s/" ADAPTER_WEIGHTS_NAME, folder);
-    if (!adapter_config_read(&adapter->config, config_path, error)) {
+    adapter->config_name = ADAPTER_CONFIG_NAME;
+    adapter->prefix = ADAPTER_TENSOR_PREFIX;
+    json_object *config = json_read_file(config_path, error);
+    if (config == NULL) {
         return false;
+    }
+    if (!adapter_config_take(&adapter->config, config, error)) {
+        return error_prefix(error, "%s", config_path);
     }
     if (!file_exists(path) && holds(folder, "adapter_model.bin")) {
         return error_set(error, ERROR_INPUT, "%s: " ADAPTER_PICKLE_REMEDY, folder);
@@ -148,10 +156,32 @@ static bool read_folder(Adapter *adapter, Error *error) {
            read_base_notes(adapter, path, error);
 }
 
+static bool read_diffusers_file(Adapter *adapter, Error *error) {
+    const char *path = arena_format(&adapter->arena, "%s/" DIFFUSERS_LORA_NAME, adapter->folder);
+    adapter->config_name = "the metadata of " DIFFUSERS_LORA_NAME;
+    adapter->prefix = DIFFUSERS_LORA_PREFIX;
+    adapter->tensors = safetensors_open(path, error);
+    if (adapter->tensors == NULL || !diffusers_lora_check_names(adapter->tensors, error) ||
+        !read_tensors(adapter, path, error)) {
+        return false;
+    }
+    json_object *config = diffusers_lora_config(adapter->tensors, &adapter->lora, error);
+    if (config == NULL || !adapter_config_take(&adapter->config, config, error)) {
+        return error_prefix(error, "%s: " DIFFUSERS_LORA_CONFIG_KEY, path);
+    }
+    return take_configured_scales(adapter, path, error) && read_base_notes(adapter, path, error);
+}
+
+static bool read_folder(Adapter *adapter, Error *error) {
+    const char *folder = adapter->folder;
+    bool has_peft = holds(folder, ADAPTER_CONFIG_NAME) && holds(folder, ADAPTER_WEIGHTS_NAME);
+    return !has_peft && holds(folder, DIFFUSERS_LORA_NAME) ? read_diffusers_file(adapter, error)
+                                                           : read_peft_files(adapter, error);
+}
+
 Adapter *adapter_open(const char *folder, Error *error) {
     Adapter *adapter = NEW(Adapter);
     adapter->folder = arena_string(&adapter->arena, folder);
-    adapter->prefix = ADAPTER_TENSOR_PREFIX;
     if (!read_folder(adapter, error)) {
         adapter_close(adapter);
         return NULL;

@@ -1,5 +1,5 @@
-// A LoRA adapter in PEFT's files, read on the host with no model and no runtime. Whether it fits a
-// model is model_open()'s to check.
+// A LoRA adapter in PEFT's files or in diffusers', read on the host with no model and no runtime.
+// Whether it fits a model is model_open()'s to check.
 #pragma once
 
 #include "formats/safetensors.h"
@@ -15,6 +15,7 @@ typedef struct {
 // Everything here lives as long as the adapter.
 struct Adapter {
     const char *folder;
+    const char *config_name; // where the config is, for messages
     AdapterConfig config;
     Lora lora;             // each module that has tensors, with its rank and scale
     bool is_quantized;     // ingot trained it on a base in NF4

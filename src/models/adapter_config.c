@@ -142,6 +142,26 @@ static ModuleChoice read_choice(const json_object *file, const char *key, Error 
     return choice;
 }
 
+// The pattern is for the end of a name.
+static void add_rule(ModuleRules *rules, const char *key, const char *pattern, double value,
+                     Error *error) {
+    Buffer source = {0};
+    buffer_format(&source, "(.*\\.)?(%s)", pattern);
+    array_push(rules, (ModuleRule){compile(key, source.bytes, error), value});
+    buffer_free(&source);
+}
+
+static void read_layer_lists(const json_object *file, ModuleRules *lists, Error *error) {
+    static const char KEY[] = "layers_pattern";
+    check_values(file, KEY, json_type_string, "names", error);
+    json_object *names = json_member(file, KEY);
+    for (int64_t index = 0; index < count_values(names) && !error_failed(error); index++) {
+        if (json_object_get_string_len(value_at(names, index)) > 0) {
+            add_rule(lists, KEY, json_object_get_string(value_at(names, index)), 1, error);
+        }
+    }
+}
+
 static void read_rules(const json_object *file, const char *key, ModuleRules *rules, Error *error) {
     json_object *mapping = json_mapping_or_null(file, key, error);
     if (mapping == NULL) {
@@ -155,20 +175,13 @@ static void read_rules(const json_object *file, const char *key, ModuleRules *ru
         if (!is_number || !isfinite(value)) {
             json_mismatch(key, "a number for each pattern", pair.val, error);
         }
-        Buffer source = {0};
-        buffer_format(&source, "(.*\\.)?(%s)", pair.key);
-        array_push(rules, (ModuleRule){compile(key, source.bytes, error), value});
-        buffer_free(&source);
+        add_rule(rules, key, pair.key, value, error);
     }
 }
 
 // The fallbacks are PEFT's.
-bool adapter_config_read(AdapterConfig *config, const char *path, Error *error) {
-    json_object *file = json_read_file(path, error);
+bool adapter_config_take(AdapterConfig *config, json_object *file, Error *error) {
     *config = (AdapterConfig){.file = file};
-    if (file == NULL) {
-        return false;
-    }
     refuse_variants(file, error);
     const char *base = json_string_or(file, "base_model_name_or_path", "", error);
     config->base = base[0] != '\0' ? base : NULL;
@@ -188,10 +201,10 @@ bool adapter_config_read(AdapterConfig *config, const char *path, Error *error) 
     config->targets = read_choice(file, "target_modules", error);
     config->excluded = read_choice(file, "exclude_modules", error);
     check_values(file, "layers_to_transform", json_type_int, "numbers of layers", error);
-    check_values(file, "layers_pattern", json_type_string, "names", error);
+    read_layer_lists(file, &config->layer_lists, error);
     read_rules(file, "rank_pattern", &config->ranks, error);
     read_rules(file, "alpha_pattern", &config->alphas, error);
-    return !error_failed(error) || error_prefix(error, "%s", path);
+    return !error_failed(error);
 }
 
 static void free_rules(ModuleRules *rules) {
@@ -208,6 +221,7 @@ void adapter_config_free(AdapterConfig *config) {
     map_free(&config->excluded.names);
     free_rules(&config->ranks);
     free_rules(&config->alphas);
+    free_rules(&config->layer_lists);
     json_object_put(config->file);
 }
 
@@ -222,20 +236,36 @@ static bool is_chosen(const ModuleChoice *choice, const char *module) {
     return choice->pattern != NULL && module_pattern_matches(choice->pattern, module);
 }
 
-// The number in a name such as "model.layers.3.mlp.up_proj", or -1.
-static int64_t layer_of(const char *module) {
+static double ruled_value(const ModuleRules *rules, const char *module, double fallback) {
+    for (int64_t index = 0; index < rules->count; index++) {
+        if (module_pattern_matches(rules->items[index].pattern, module)) {
+            return rules->items[index].value;
+        }
+    }
+    return fallback;
+}
+
+static bool is_chosen_list(const AdapterConfig *config, const char *module, const char *end) {
+    Arena arena = {0};
+    const ModuleRules *lists = &config->layer_lists;
+    bool is_named = ruled_value(lists, arena_copy(&arena, module, end - module), 0) > 0;
+    arena_free(&arena);
+    return is_named || lists->count == 0;
+}
+
+// The number in a name such as "model.layers.3.mlp.up_proj"; -1 if it has none in a chosen list.
+static int64_t layer_of(const AdapterConfig *config, const char *module) {
     for (const char *dot = strchr(module, '.'); dot != NULL; dot = strchr(dot + 1, '.')) {
-        if (isdigit((unsigned char)dot[1])) {
+        if (isdigit((unsigned char)dot[1]) && is_chosen_list(config, module, dot)) {
             return strtol(dot + 1, NULL, 10);
         }
     }
     return -1;
 }
 
-// A model has one list of layers, so `layers_pattern`, which names it, adds nothing.
 static bool is_in_chosen_layer(const AdapterConfig *config, const char *module) {
     json_object *layers = json_member(config->file, "layers_to_transform");
-    int64_t layer = layer_of(module);
+    int64_t layer = layer_of(config, module);
     for (int64_t index = 0; layer >= 0 && index < count_values(layers); index++) {
         if (json_object_get_int64(value_at(layers, index)) == layer) {
             return true;
@@ -257,15 +287,6 @@ bool adapter_config_targets(const AdapterConfig *config, const char *module) {
     bool is_target = targets_name(config, module) || (all != NULL && targets_name(config, all));
     arena_free(&arena);
     return is_target && !is_chosen(&config->excluded, module);
-}
-
-static double ruled_value(const ModuleRules *rules, const char *module, double fallback) {
-    for (int64_t index = 0; index < rules->count; index++) {
-        if (module_pattern_matches(rules->items[index].pattern, module)) {
-            return rules->items[index].value;
-        }
-    }
-    return fallback;
 }
 
 LoraLayer adapter_config_layer(const AdapterConfig *config, const char *module) {

@@ -35,10 +35,12 @@ typedef struct {
     ModuleChoice excluded;
     ModuleRules ranks;
     ModuleRules alphas;
+    ModuleRules layer_lists; // those that `layers_to_transform` counts in; none stands for all
 } AdapterConfig;
 
-// Any option that makes the adapter more than plain LoRA is refused by name.
-bool adapter_config_read(AdapterConfig *config, const char *path, Error *error);
+// Takes `file`, whatever the result. Any option that makes the adapter more than plain LoRA is
+// refused by name. Errors name the key; the caller adds the file.
+bool adapter_config_take(AdapterConfig *config, json_object *file, Error *error);
 void adapter_config_free(AdapterConfig *config);
 
 // Whether PEFT would adapt this linear layer, and with what rank and scale.

@@ -1,7 +1,6 @@
 // Whether an adapter is one for this model.
 #include <inttypes.h>
 
-#include "formats/adapter_format.h"
 #include "models/linear_layers.h"
 #include "models/model_parts.h"
 #include "models/transformer.h"
@@ -20,16 +19,17 @@ static bool check_layer(const Model *model, const LinearLayer *layer, Error *err
     bool is_target = adapter_config_targets(config, layer->module);
     if (module.a == NULL) {
         // A name such as "up_proj" fits the experts too, which some versions of PEFT pass over.
-        return !is_target || layer->is_expert ||
-               error_set(error, ERROR_INPUT,
-                         ADAPTER_CONFIG_NAME
-                         " targets %s, which has no tensors in " ADAPTER_WEIGHTS_NAME,
-                         layer->module);
+        // And the whole name of FLUX's last layer, "proj_out", fits one in each single block.
+        bool is_namesake = lora_find(&model->adapter->lora, layer->kind) != NULL;
+        const char *path = safetensors_at(model->adapter->tensors, 0)->path;
+        return !is_target || layer->is_expert || is_namesake ||
+               error_set(error, ERROR_INPUT, "%s targets %s, which has no tensors in %s",
+                         model->adapter->config_name, layer->module, basename(path));
     }
     if (!is_target) {
-        return error_set(error, ERROR_INPUT,
-                         "%s: tensor %s is unused: " ADAPTER_CONFIG_NAME " does not target %s",
-                         module.a->path, module.a->name, layer->module);
+        return error_set(error, ERROR_INPUT, "%s: tensor %s is unused: %s does not target %s",
+                         module.a->path, module.a->name, model->adapter->config_name,
+                         layer->module);
     }
     if (layer->is_head && model->config->tied && config->ties_adapters) {
         return error_set(error, ERROR_INPUT,
@@ -95,6 +95,10 @@ static bool check_layers(const Model *model, Error *error) {
 static bool take_saved_weight(Model *model, SavedWeight saved, Error *error) {
     static const char HEAD_WEIGHT[] = HEAD_MODULE ".weight";
     const StoredTensor *tensor = saved.tensor;
+    if (model_draws_images(model)) {
+        return error_set(error, ERROR_INPUT, "%s: tensor %s is not supported, only LoRA's weights",
+                         tensor->path, tensor->name);
+    }
     bool is_head = strcmp(saved.weight, HEAD_WEIGHT) == 0;
     if (!is_head && strcmp(saved.weight, model->embedding_weight) != 0) {
         return error_set(error, ERROR_INPUT,

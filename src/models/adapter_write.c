@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "formats/adapter_format.h"
+#include "models/adapter_diffusers.h"
 #include "models/linear_layers.h"
 #include "models/model_parts.h"
 
@@ -12,14 +13,14 @@ static json_object *describe_targets(LinearLayers layers, const Lora *lora, Aren
     Map is_partial = {0};
     for (int64_t index = 0; index < layers.count; index++) {
         if (lora_find(lora, layers.items[index].module) == NULL) {
-            map_put_string(&is_partial, linear_layer_kind(&layers.items[index]), true);
+            map_put_string(&is_partial, layers.items[index].kind, true);
         }
     }
     Map is_listed = {0};
     json_object *targets = json_object_new_array();
     for (int64_t index = 0; index < layers.count; index++) {
         const char *module = layers.items[index].module;
-        const char *kind = linear_layer_kind(&layers.items[index]);
+        const char *kind = layers.items[index].kind;
         const char *all = module_of_all_experts(module, arena);
         const char *whole = all != NULL ? all : module;
         const char *name = map_get_string(&is_partial, kind, false) ? whole : kind;
@@ -33,6 +34,21 @@ static json_object *describe_targets(LinearLayers layers, const Lora *lora, Aren
     return targets;
 }
 
+// FLUX's last layer is named "proj_out", which as a target stands for that of each block too.
+static void exclude_namesakes(LinearLayers layers, const Lora *lora, json_object *config) {
+    json_object *excluded = json_object_new_array();
+    for (int64_t index = 0; index < layers.count; index++) {
+        const LinearLayer *layer = &layers.items[index];
+        if (lora_find(lora, layer->module) == NULL && lora_find(lora, layer->kind) != NULL) {
+            json_object_array_add(excluded, json_object_new_string(layer->module));
+        }
+    }
+    if (json_count(excluded) > 0) {
+        json_object_object_add(config, "exclude_modules", json_object_get(excluded));
+    }
+    json_object_put(excluded);
+}
+
 static void add_string(json_object *config, const char *key, const char *text) {
     json_object_object_add(config, key, text != NULL ? json_object_new_string(text) : NULL);
 }
@@ -42,13 +58,14 @@ static json_object *new_config(const Model *model, TrainedAdapter trained, Arena
     LinearLayers layers = model_linear_layers(model, arena);
     json_object *config = json_object_new_object();
     add_string(config, "peft_type", "LORA");
-    add_string(config, "task_type", "CAUSAL_LM");
+    add_string(config, "task_type", model_draws_images(model) ? NULL : "CAUSAL_LM");
     json_object_object_add(config, "r", json_object_new_int64(trained.lora->layers.items[0].rank));
     bool is_whole = trained.alpha < INT32_MAX && trained.alpha == (int32_t)trained.alpha;
     json_object_object_add(config, "lora_alpha",
                            is_whole ? json_object_new_int((int32_t)trained.alpha)
                                     : json_new_number(trained.alpha));
     json_object_object_add(config, "target_modules", describe_targets(layers, trained.lora, arena));
+    exclude_namesakes(layers, trained.lora, config);
     json_object_object_add(config, "fan_in_fan_out",
                            json_object_new_boolean(layers.items[0].is_transposed));
     add_string(config, "bias", "none");
@@ -56,23 +73,30 @@ static json_object *new_config(const Model *model, TrainedAdapter trained, Arena
     return config;
 }
 
-static bool write_config(const Model *model, TrainedAdapter trained, const char *folder,
-                         Arena *arena, Error *error) {
+static json_object *describe_adapter(const Model *model, TrainedAdapter trained, Arena *arena) {
     json_object *config = model->adapter != NULL ? json_copy_members(model->adapter->config.file)
                                                  : new_config(model, trained, arena);
     json_object_object_add(config, "lora_dropout", json_new_number(0));
     add_string(config, "base_model_name_or_path", model->base_name);
     add_string(config, "revision", model->base_commit);
-    const char *path = arena_format(arena, "%s/" ADAPTER_CONFIG_NAME, folder);
-    bool written = json_write_file(path, config, error);
-    json_object_put(config);
-    return written;
+    return config;
 }
 
+// PEFT's file of weights, or diffusers'.
+typedef struct {
+    const char *path;
+    const char *prefix; // of the tensors' names
+    const char *config; // for the metadata; or NULL
+} WeightsFile;
+
 // Keys and values in turn, up to a NULL.
-static const char *const *describe_base(TrainedAdapter trained, Arena *arena) {
-    const char **metadata = ARENA_ARRAY(arena, const char *, 5);
+static const char *const *list_metadata(TrainedAdapter trained, WeightsFile file, Arena *arena) {
+    const char **metadata = ARENA_ARRAY(arena, const char *, 7);
     const char **next = metadata;
+    if (file.config != NULL) {
+        *next++ = DIFFUSERS_LORA_CONFIG_KEY;
+        *next++ = file.config;
+    }
     if (trained.is_quantized) {
         *next++ = ADAPTER_QUANTIZE_KEY;
         *next++ = "nf4";
@@ -86,18 +110,19 @@ static const char *const *describe_base(TrainedAdapter trained, Arena *arena) {
 
 // Whole weights that the model's adapter came with are carried over as they are.
 static bool write_weights(const Model *model, TrainedAdapter trained, TrainedWeights weights,
-                          const char *path, Arena *arena, Error *error) {
+                          WeightsFile file, Arena *arena, Error *error) {
     SavedTensorArray tensors = trained_weights_list(weights, DTYPE_F32);
     for (int64_t index = 0; index < tensors.count; index++) {
         SafetensorsEntry *entry = &tensors.items[index].entry;
-        entry->name = arena_format(arena, ADAPTER_TENSOR_PREFIX "%s", entry->name);
+        entry->name = arena_format(arena, "%s%s", file.prefix, entry->name);
     }
     int64_t saved_count = model->adapter != NULL ? model->adapter->saved.count : 0;
     for (int64_t index = 0; index < saved_count; index++) {
         const StoredTensor *tensor = model->adapter->saved.items[index].tensor;
         array_push(&tensors, saved_tensor_from(tensor, tensor->dtype));
     }
-    bool written = weights_save_file(weights, tensors, path, describe_base(trained, arena), error);
+    bool written =
+        weights_save_file(weights, tensors, file.path, list_metadata(trained, file, arena), error);
     array_free(&tensors);
     return written;
 }
@@ -105,9 +130,18 @@ static bool write_weights(const Model *model, TrainedAdapter trained, TrainedWei
 bool adapter_write(const Model *model, TrainedAdapter trained, TrainedWeights weights,
                    const char *folder, Error *error) {
     Arena arena = {0};
-    const char *path = arena_format(&arena, "%s/" ADAPTER_WEIGHTS_NAME, folder);
-    bool written = write_config(model, trained, folder, &arena, error) &&
-                   write_weights(model, trained, weights, path, &arena, error);
+    json_object *config = describe_adapter(model, trained, &arena);
+    WeightsFile file = {arena_format(&arena, "%s/" ADAPTER_WEIGHTS_NAME, folder),
+                        ADAPTER_TENSOR_PREFIX};
+    bool written =
+        json_write_file(arena_format(&arena, "%s/" ADAPTER_CONFIG_NAME, folder), config, error) &&
+        write_weights(model, trained, weights, file, &arena, error);
+    if (written && model_draws_images(model)) {
+        file = (WeightsFile){arena_format(&arena, "%s/" DIFFUSERS_LORA_NAME, folder),
+                             DIFFUSERS_LORA_PREFIX, diffusers_lora_metadata(config, &arena)};
+        written = write_weights(model, trained, weights, file, &arena, error);
+    }
+    json_object_put(config);
     arena_free(&arena);
     return written;
 }

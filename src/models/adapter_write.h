@@ -1,4 +1,4 @@
-// Writing a run's adapter in PEFT's layout.
+// Writing a run's adapter in PEFT's layout, and a pipeline's in diffusers' too.
 #pragma once
 
 #include "models/model.h"

@@ -4,6 +4,7 @@
 #include "base/prefix.h"
 #include "models/folder.h"
 #include "models/model_parts.h"
+#include "models/pipeline_write.h"
 #include "models/rope_config.h"
 
 typedef struct {
@@ -242,6 +243,10 @@ static bool write_tokenizer(Export *export, Error *error) {
 
 bool model_export(const Model *model, const char *folder, const ExportOptions *options,
                   Error *error) {
+    if (model_draws_images(model)) {
+        return options->is_adapter ? folder_create(folder, error)
+                                   : pipeline_export(model, folder, options->reporter, error);
+    }
     Export export = {.model = model, .folder = folder, .options = options};
     bool written = folder_create(folder, error) &&
                    (options->is_adapter || write_config(&export, error)) &&

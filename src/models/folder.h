@@ -51,9 +51,11 @@ typedef struct {
     bool unties_head;          // the weights have a head of their own, though the model ties it
     bool is_adapter;           // no config.json, with which transformers would expect a whole model
     bool has_further;          // the weights have the layer that predicts a further token
+    const Reporter *reporter;
 } ExportOptions;
 
 // Makes the folder, and writes all of it but the weights, which save.h lists: config.json,
-// generation_config.json, and the tokenizer's files if the model's own folder has them.
+// generation_config.json, and the tokenizer's files if the model's own folder has them. For a
+// model that draws images, see pipeline_export().
 bool model_export(const Model *model, const char *folder, const ExportOptions *options,
                   Error *error);

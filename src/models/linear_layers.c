@@ -1,5 +1,7 @@
 #include "models/linear_layers.h"
 
+#include <ctype.h>
+
 #include "base/buffer.h"
 #include "models/folder.h"
 #include "models/module_names.h"
@@ -18,12 +20,17 @@ static LinearLayer layer_of_weight(const Weight *weight, Arena *arena) {
     };
 }
 
-static void add_layers_of(const Graph *graph, Value value, Arena *arena, LayerArray *layers) {
+static void add_layers_of(const Model *model, const Graph *graph, Value value, Arena *arena,
+                          LayerArray *layers) {
     const Node *node = graph_node(graph, value);
     const Binding *binding =
         graph_binding_read_by(graph, graph_view_base(graph, node->operands[1]));
-    if (binding == NULL || !binding_is_parameter(binding) ||
-        binding->weights[0].axes[0] == AXIS_SCORES) {
+    if (binding == NULL || !binding_is_parameter(binding)) {
+        return;
+    }
+    // In a language model these are routers and the like, which are no linear layers to PEFT.
+    bool is_minor = binding->weights[0].axes[0] == AXIS_SCORES;
+    if (is_minor && !model_draws_images(model)) {
         return;
     }
     for (int32_t index = 0; binding->experts != 0 && index < binding->weight_count; index++) {
@@ -43,19 +50,34 @@ static void add_layers_of(const Graph *graph, Value value, Arena *arena, LayerAr
             .features = graph_size(graph, value, 1),
             .is_transposed = !node->attributes.transpose_b,
             .is_head = strcmp(node->scope, HEAD_MODULE) == 0,
+            .is_minor = is_minor,
         };
         array_push(layers, layer);
     }
 }
 
+// The last part of a name says too little where it may be "0" or "linear", as in diffusers. There
+// the kind is all that follows the block's number.
+static const char *kind_of(const Model *model, const char *module) {
+    const char *dot = strrchr(module, '.');
+    if (model_draws_images(model)) {
+        dot = strchr(module, '.');
+        dot = dot != NULL && isdigit((unsigned char)dot[1]) ? strchr(dot + 1, '.') : NULL;
+    }
+    return dot != NULL ? dot + 1 : module;
+}
+
 // Destroys the graph.
-static LinearLayers list_layers(Graph *graph, Arena *arena) {
+static LinearLayers list_layers(const Model *model, Graph *graph, Arena *arena) {
     LayerArray found = {0};
     for (Value value = 1; value < graph->nodes.count; value++) {
         const Node *node = graph_node(graph, value);
         if (node_is_product(node) || node->op == OP_BATCHED_MATMUL) {
-            add_layers_of(graph, value, arena, &found);
+            add_layers_of(model, graph, value, arena, &found);
         }
+    }
+    for (int64_t index = 0; index < found.count; index++) {
+        found.items[index].kind = kind_of(model, found.items[index].module);
     }
     int64_t bytes = found.count * (int64_t)sizeof(LinearLayer);
     LinearLayers layers = {(LinearLayer *)arena_copy(arena, found.items, bytes), found.count};
@@ -65,18 +87,18 @@ static LinearLayers list_layers(Graph *graph, Arena *arena) {
 }
 
 LinearLayers model_linear_layers(const Model *model, Arena *arena) {
-    return list_layers(model_graph(model), arena);
+    return list_layers(model, model_graph(model), arena);
 }
 
 LinearLayers model_linear_layers_with_further(const Model *model, Arena *arena) {
-    return list_layers(model_graph_with_further(model), arena);
+    return list_layers(model, model_graph_with_further(model), arena);
 }
 
 static bool refuse_target(const char *target, LinearLayers layers, Error *error) {
     Map seen = {0};
     Buffer kinds = {0};
     for (int64_t index = 0; index < layers.count; index++) {
-        const char *kind = linear_layer_kind(&layers.items[index]);
+        const char *kind = layers.items[index].kind;
         if (!map_get_string(&seen, kind, false)) {
             map_put_string(&seen, kind, true);
             buffer_format(&kinds, "%s%s", index > 0 ? ", " : "", kind);
@@ -125,7 +147,7 @@ bool model_choose_lora(const Model *model, const LoraOptions *options, Arena *ar
     }
     double scale = options->alpha / (double)options->rank;
     for (int64_t index = 0; index < layers.count; index++) {
-        if (chosen[index]) {
+        if (chosen[index] && (options->target_count > 0 || !layers.items[index].is_minor)) {
             lora_add(lora, (LoraLayer){layers.items[index].module, options->rank, scale});
         }
     }

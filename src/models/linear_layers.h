@@ -6,12 +6,14 @@
 
 typedef struct {
     const char *module;
+    const char *kind;   // the end of its name that its like in other layers share, such as "q_proj"
     const char *weight; // its name, which for a tied head is the embedding's
     int64_t inputs;
     int64_t features;
     bool is_transposed; // the weight is [inputs, features]
     bool is_head;
     bool is_expert; // a routed one
+    bool is_minor;  // of a model that draws images: it embeds, modulates, or gives the result
 } LinearLayer;
 
 typedef struct {
@@ -31,7 +33,7 @@ LinearLayers model_linear_layers_with_further(const Model *model, Arena *arena);
 bool linear_layers_mark(LinearLayers layers, const char *target, bool *chosen, Error *error);
 
 typedef struct {
-    const char *const *targets; // none stands for ALL_LINEAR
+    const char *const *targets; // none stands for ALL_LINEAR without the minor layers
     int64_t target_count;
     int64_t rank;
     double alpha;
@@ -40,9 +42,3 @@ typedef struct {
 // Adds the layers of a new adapter, whose names live in `arena`.
 bool model_choose_lora(const Model *model, const LoraOptions *options, Arena *arena, Lora *lora,
                        Error *error);
-
-// The last part of a module's name, such as "q_proj".
-static inline const char *linear_layer_kind(const LinearLayer *layer) {
-    const char *dot = strrchr(layer->module, '.');
-    return dot != NULL ? dot + 1 : layer->module;
-}

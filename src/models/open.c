@@ -22,7 +22,8 @@ static void remember_base(Model *model, const char *name) {
 static const char *named_base(const Adapter *adapter, Arena *arena, Error *error) {
     const AdapterConfig *config = &adapter->config;
     if (config->base == NULL) {
-        error_record(error, ERROR_INPUT, ADAPTER_CONFIG_NAME " has no \"base_model_name_or_path\"");
+        error_record(error, ERROR_INPUT, "%s has no \"base_model_name_or_path\"",
+                     adapter->config_name);
         return NULL;
     }
     bool has_revision = config->base_revision != NULL && !folder_exists(config->base);
@@ -47,7 +48,8 @@ static Model *load_base(const char *name, Arena *arena, const Reporter *reporter
 static void warn_of_unread_files(const Model *model, Arena *arena, const Reporter *reporter) {
     static const char *const NAMES[] = {"tokenizer_config.json", "chat_template.jinja"};
     const char *folder = model->adapter->folder;
-    if (file_exists(arena_format(arena, "%s/tokenizer.json", folder))) {
+    if (model_draws_images(model) ||
+        file_exists(arena_format(arena, "%s/tokenizer.json", folder))) {
         return;
     }
     for (int64_t index = 0; index < COUNT_OF(NAMES); index++) {
@@ -109,12 +111,20 @@ Model *model_open(const char *name, const char *adapter_base, const Reporter *re
     return model;
 }
 
-bool model_fetch_weights(const Model *model, const Reporter *reporter, Error *error) {
+static bool fetch(const Model *model, HubFiles files, const Reporter *reporter, Error *error) {
     Arena arena = {0};
     if (model->base_commit != NULL) {
         const char *pinned = arena_format(&arena, "%s@%s", model->base_name, model->base_commit);
-        hub_resolve(&arena, pinned, HUB_WITH_WEIGHTS, reporter, error);
+        hub_resolve(&arena, pinned, files, reporter, error);
     }
     arena_free(&arena);
-    return !error_failed(error) && model_check_weights(model, error);
+    return !error_failed(error);
+}
+
+bool model_fetch_weights(const Model *model, const Reporter *reporter, Error *error) {
+    return fetch(model, HUB_WITH_WEIGHTS, reporter, error) && model_check_weights(model, error);
+}
+
+bool model_fetch_frozen(const Model *model, const Reporter *reporter, Error *error) {
+    return !model_draws_images(model) || fetch(model, HUB_WITH_FROZEN_WEIGHTS, reporter, error);
 }

@@ -11,3 +11,7 @@ Model *model_open(const char *name, const char *adapter_base, const Reporter *re
 
 // Downloads the weights of a model from model_open() if need be, and checks them.
 bool model_fetch_weights(const Model *model, const Reporter *reporter, Error *error);
+
+// For when those are not needed: downloads only the weights of a pipeline's other parts, if it has
+// any.
+bool model_fetch_frozen(const Model *model, const Reporter *reporter, Error *error);

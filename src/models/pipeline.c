@@ -13,22 +13,6 @@ enum {
 
 static const double LARGEST_LOG_SHIFT = 20;
 
-typedef struct {
-    const char *name;
-    const char *class;
-    const char *other_class; // that computes the same; or NULL
-} Part;
-
-static const Part PARTS[] = {
-    {PIPELINE_TRANSFORMER, "FluxTransformer2DModel"},
-    {"scheduler", "FlowMatchEulerDiscreteScheduler"},
-    {"text_encoder", "CLIPTextModel"},
-    {"text_encoder_2", "T5EncoderModel"},
-    {"tokenizer", "CLIPTokenizer", "CLIPTokenizerFast"},
-    {"tokenizer_2", "T5Tokenizer", "T5TokenizerFast"},
-    {"vae", "AutoencoderKL"},
-};
-
 bool pipeline_is_in(const char *folder) {
     Arena arena = {0};
     bool has_index = file_exists(arena_format(&arena, "%s/" PIPELINE_INDEX_NAME, folder));
@@ -39,7 +23,7 @@ bool pipeline_is_in(const char *folder) {
 // --- The index ---
 
 // A part is listed as its library and its class.
-static void check_part(const json_object *index, const Part *part, Error *error) {
+static void check_part(const json_object *index, const PipelinePart *part, Error *error) {
     json_object *class = json_item(json_array(index, part->name, error), 1);
     if (!json_object_is_type(class, json_type_string)) {
         json_mismatch(part->name, "the name of a class after that of its library", class, error);
@@ -64,8 +48,8 @@ static bool read_index(Model *model, const char *folder, Error *error) {
         error_record(error, ERROR_INPUT,
                      "\"_class_name\": \"%s\" is not supported, only " PIPELINE_CLASS, class);
     }
-    for (int64_t index = 0; index < COUNT_OF(PARTS); index++) {
-        check_part(model->index_file, &PARTS[index], error);
+    for (int index = 0; index < PIPELINE_PART_COUNT; index++) {
+        check_part(model->index_file, &PIPELINE_PARTS[index], error);
     }
     return !error_failed(error) || error_prefix(error, "%s", path);
 }

@@ -44,7 +44,8 @@ const Family *family_find_transformer(const json_object *json, Error *error) {
 const Family *family_find(const json_object *json, Error *error) {
     if (json_member(json, "model_type") == NULL && json_member(json, "_class_name") != NULL) {
         error_record(error, ERROR_INPUT,
-                     "this %s is only one part of a pipeline; " PIPELINE_FOLDER_REMEDY,
+                     "this %s is only one part of a pipeline; give the whole pipeline, which is "
+                     "the folder with " PIPELINE_INDEX_NAME,
                      json_string(json, "_class_name", error));
         return NULL;
     }

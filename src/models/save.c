@@ -1,5 +1,7 @@
 #include "models/save.h"
 
+#include "formats/pipeline_format.h"
+#include "formats/safetensors_format.h"
 #include "models/model_parts.h"
 #include "models/transformer.h"
 
@@ -126,6 +128,14 @@ static bool trains_further(const Model *model, TrainedWeights trained) {
     return is_there;
 }
 
+WeightPlace model_weight_place(const Model *model, const char *folder, Arena *arena) {
+    if (!model_draws_images(model)) {
+        return (WeightPlace){folder};
+    }
+    return (WeightPlace){arena_format(arena, "%s/" PIPELINE_TRANSFORMER, folder),
+                         SAFETENSORS_DIFFUSERS_PREFIX};
+}
+
 bool model_save(const Model *model, TrainedWeights trained, WeightOrigin origin, const char *folder,
                 ExportOptions options, Error *error) {
     bool is_trained = trains_further(model, trained);
@@ -134,8 +144,9 @@ bool model_save(const Model *model, TrainedWeights trained, WeightOrigin origin,
     Arena arena = {0};
     SavedTensorArray tensors =
         model_saved_tensors(model, (FurtherSource){is_trained, base}, &options, &arena);
+    WeightPlace place = model_weight_place(model, folder, &arena);
     bool saved = model_export(model, folder, &options, error) &&
-                 weights_save(trained, tensors, folder, error);
+                 weights_save(trained, tensors, place.folder, place.file_prefix, error);
     array_free(&tensors);
     arena_free(&arena);
     safetensors_close(base);

@@ -20,6 +20,14 @@ SavedTensorArray model_saved_tensors(const Model *model, FurtherSource further,
 // that the layer is left out, and returns NULL.
 Safetensors *model_open_further(const Model *model, const Reporter *reporter);
 
+// Where in a saved model's folder its weights go.
+typedef struct {
+    const char *folder;
+    const char *file_prefix; // see SafetensorsLayout
+} WeightPlace;
+
+WeightPlace model_weight_place(const Model *model, const char *folder, Arena *arena);
+
 // Writes the whole folder of a run that began with the model's own weights, or at random.
 bool model_save(const Model *model, TrainedWeights trained, WeightOrigin origin, const char *folder,
                 ExportOptions options, Error *error);

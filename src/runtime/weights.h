@@ -112,9 +112,10 @@ SafetensorsLayout saved_tensors_layout(SavedTensorArray tensors, Arena *arena);
 // All trained weights, under their own names. Release with array_free().
 SavedTensorArray trained_weights_list(TrainedWeights trained, DType dtype);
 
-// Writes model.safetensors, or shards and their index, into a folder with no weights.
+// Writes model.safetensors, or shards and their index, into a folder with no weights. The prefix
+// is that of a SafetensorsLayout.
 bool weights_save(TrainedWeights trained, SavedTensorArray tensors, const char *folder,
-                  Error *error);
+                  const char *file_prefix, Error *error);
 
 // Writes one file, with the metadata of a SafetensorsLayout.
 bool weights_save_file(TrainedWeights trained, SavedTensorArray tensors, const char *path,

@@ -115,9 +115,10 @@ SafetensorsLayout saved_tensors_layout(SavedTensorArray tensors, Arena *arena) {
 }
 
 bool weights_save(TrainedWeights trained, SavedTensorArray tensors, const char *folder,
-                  Error *error) {
+                  const char *file_prefix, Error *error) {
     Arena arena = {0};
     SafetensorsLayout layout = saved_tensors_layout(tensors, &arena);
+    layout.file_prefix = file_prefix;
     SafetensorsWriter *writer =
         safetensors_writer_open_folder(folder, &layout, SAFETENSORS_SHARD_SIZE, error);
     arena_free(&arena);

@@ -242,8 +242,9 @@ void job_drop_tokenizer(Job *job) {
 }
 
 bool job_fetch_weights(Job *job, Error *error) {
-    return job->recipe->init == RECIPE_INIT_RANDOM ||
-           model_fetch_weights(job->model, job->reporter, error);
+    return job->recipe->init == RECIPE_INIT_RANDOM
+               ? model_fetch_frozen(job->model, job->reporter, error)
+               : model_fetch_weights(job->model, job->reporter, error);
 }
 
 static bool fill_weights(Job *job, bool only_frozen, Error *error) {

@@ -1,6 +1,7 @@
 #include "train/run_model.h"
 
 #include "models/adapter_write.h"
+#include "models/pipeline_write.h"
 #include "models/save.h"
 #include "train/checkpoint.h"
 
@@ -18,6 +19,7 @@ static bool write_model(const Job *job, TrainedWeights weights, const char *fold
         .dtype = job_dtype(job),
         .end_of_turn = job->stop_id,
         .is_adapter = job->lora != NULL,
+        .reporter = job->reporter,
     };
     if (job->chat != NULL) {
         options.chat_template = chat_template_source(job->chat);
@@ -29,6 +31,17 @@ static bool write_model(const Job *job, TrainedWeights weights, const char *fold
     }
     WeightOrigin origin = {job->recipe->init == RECIPE_INIT_RANDOM, .reporter = job->reporter};
     return model_save(job->model, weights, origin, folder, options, error);
+}
+
+// A pipeline's adapter is written in two forms.
+int64_t run_model_bytes(const Job *job, int64_t trained_parameters) {
+    bool is_pipeline = model_draws_images(job->model);
+    if (job->lora != NULL) {
+        return trained_parameters * dtype_size(DTYPE_F32) * (is_pipeline ? 2 : 1);
+    }
+    const char *folder = job->recipe->output_dir != NULL ? job->recipe->output_dir : ".";
+    return trained_parameters * dtype_size(job_dtype(job)) +
+           (is_pipeline ? pipeline_carried_bytes(job->model, folder) : 0);
 }
 
 bool run_model_write(const Job *job, const char *checkpoint, const char *folder, Error *error) {

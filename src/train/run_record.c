@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/integer.h"
+#include "formats/pipeline_format.h"
 #include "formats/safetensors.h"
 #include "models/adapter.h"
 #include "train/recipe_keys.h"
@@ -92,19 +93,51 @@ static uint64_t sample_adapter(const Adapter *adapter) {
     return digest;
 }
 
+static uint64_t sample_folder(const char *folder, Error *error) {
+    Safetensors *tensors = safetensors_open_folder(folder, error);
+    uint64_t digest = tensors != NULL ? sample_tensors(tensors) : 0;
+    safetensors_close(tensors);
+    return digest;
+}
+
+static uint64_t hash_file(const char *path, uint64_t seed, Error *error) {
+    MappedFile file;
+    file_map(path, &file, error);
+    uint64_t digest = hash_bytes(file.bytes, file.size, seed);
+    file_unmap(&file);
+    return digest;
+}
+
 static json_object *describe_weights(const Job *job, Error *error) {
     json_object *description = json_object_new_object();
     if (model_adapter(job->model) != NULL) {
         add_digest(description, "adapter", sample_adapter(model_adapter(job->model)));
     }
-    if (job->recipe->init == RECIPE_INIT_RANDOM) {
-        return description;
+    if (job->recipe->init != RECIPE_INIT_RANDOM) {
+        add_digest(description, "digest",
+                   sample_folder(model_facts(job->model)->base_folder, error));
     }
-    Safetensors *tensors = safetensors_open_folder(model_facts(job->model)->base_folder, error);
-    if (tensors != NULL) {
-        add_digest(description, "digest", sample_tensors(tensors));
+    return description;
+}
+
+static uint64_t sample_part(const char *pipeline, const PipelinePart *part, Error *error) {
+    Arena arena = {0};
+    const char *folder = arena_format(&arena, "%s/%s", pipeline, part->name);
+    uint64_t digest = safetensors_folder_has_weights(folder) ? sample_folder(folder, error) : 0;
+    for (const char *const *file = part->files; *file != NULL; file++) {
+        const char *path = arena_format(&arena, "%s/%s", folder, *file);
+        digest = file_exists(path) ? hash_file(path, digest, error) : digest;
     }
-    safetensors_close(tensors);
+    arena_free(&arena);
+    return digest;
+}
+
+static json_object *describe_frozen_parts(const char *pipeline, Error *error) {
+    json_object *description = json_object_new_object();
+    for (int index = PIPELINE_FIRST_FROZEN; index < PIPELINE_PART_COUNT; index++) {
+        const PipelinePart *part = &PIPELINE_PARTS[index];
+        add_digest(description, part->name, sample_part(pipeline, part, error));
+    }
     return description;
 }
 
@@ -115,6 +148,7 @@ static json_object *describe_config(const Job *job, Error *error) {
     buffer_free(&path);
     if (config != NULL) {
         json_object_object_del(config, "transformers_version");
+        json_object_object_del(config, "_diffusers_version");
         json_object_object_del(config, "_name_or_path");
     }
     return config;
@@ -129,10 +163,7 @@ static json_object *describe_sources(const Job *job, Error *error) {
     if (job->tokenizer != NULL || job->has_dropped_tokenizer) {
         Buffer path = {0};
         buffer_format(&path, "%s/tokenizer.json", model_facts(job->model)->folder);
-        MappedFile file;
-        file_map(path.bytes, &file, error);
-        add_digest(sources, "tokenizer", hash_bytes(file.bytes, file.size, 0));
-        file_unmap(&file);
+        add_digest(sources, "tokenizer", hash_file(path.bytes, 0, error));
         buffer_free(&path);
     }
     return sources;
@@ -153,6 +184,11 @@ json_object *run_record_create(const Job *job, Error *error) {
     json_object_object_add(record, "settings",
                            describe_settings(job->recipe, recipe_key_changes_learning));
     json_object_object_add(record, "dataset", describe_dataset(job->dataset, &job->problems));
+    if (model_draws_images(job->model)) {
+        json_object_object_add(
+            record, "pipeline",
+            describe_frozen_parts(model_facts(job->model)->pipeline_folder, error));
+    }
     if (job->kernels != NULL) {
         add_digest(record, "kernels", job->kernels_digest);
     }
@@ -223,6 +259,7 @@ bool run_record_check(const json_object *record, Error *error) {
     json_mapping(record, "dataset", error);
     json_mapping_or_null(record, "sources", error);
     json_mapping(record, "weights", error);
+    json_mapping_or_null(record, "pipeline", error);
     json_mapping(record, "config", error);
     return !error_failed(error);
 }

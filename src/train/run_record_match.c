@@ -1,3 +1,4 @@
+#include "formats/pipeline_format.h"
 #include "train/run_record.h"
 
 // A key that is newer than the record takes its default, which is what that run had.
@@ -125,6 +126,15 @@ static void compare_config(const json_object *before, const json_object *now, Bu
                     text);
 }
 
+static void compare_pipeline(const json_object *was, const json_object *is, Buffer *text) {
+    for (int index = PIPELINE_FIRST_FROZEN; index < PIPELINE_PART_COUNT; index++) {
+        const char *part = PIPELINE_PARTS[index].name;
+        if (member_differs(was, is, part)) {
+            buffer_format(next_difference(text), "the pipeline's %s has changed", part);
+        }
+    }
+}
+
 static void compare_kernels(const json_object *before, const json_object *now, Buffer *text) {
     if (!member_differs(before, now, "kernels")) {
         return;
@@ -149,6 +159,7 @@ bool run_record_match(const json_object *before, const json_object *now, Error *
     Buffer text = {0};
     compare_settings(before, now, &text, error);
     compare_weights(json_member(before, "weights"), json_member(now, "weights"), &text);
+    compare_pipeline(json_member(before, "pipeline"), json_member(now, "pipeline"), &text);
     compare_dataset(before, now, &text);
     compare_kernels(before, now, &text);
     compare_config(before, now, &text);

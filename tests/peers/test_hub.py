@@ -86,6 +86,50 @@ def test_weights_come_only_when_asked_for(hub, resolve):
     assert "HF_HUB_OFFLINE is set" in result.stderr and "no safetensors weights" in result.stderr
 
 
+def test_a_pipeline_comes_by_its_parts(hub, resolve):
+    shard = "diffusion_pytorch_model-00001-of-00001.safetensors"
+    index = json.dumps({"weight_map": {"x": shard}}).encode()
+    small = [
+        "model_index.json",
+        "scheduler/scheduler_config.json",
+        *(f"{part}/config.json" for part in ["transformer", "text_encoder", "text_encoder_2", "vae"]),
+        *(f"tokenizer/{name}" for name in ["vocab.json", "merges.txt", "tokenizer_config.json"]),
+        *(f"tokenizer_2/{name}" for name in ["tokenizer.json", "spiece.model"]),
+    ]
+    weights = [
+        f"transformer/{shard}",
+        f"text_encoder/{WEIGHTS}",
+        f"text_encoder_2/{WEIGHTS}",
+        f"vae/diffusion_pytorch_{WEIGHTS}",
+    ]
+    unread = [
+        "flux1-dev.safetensors",
+        "ae.safetensors",
+        "text_encoder/model.fp16.safetensors",
+        "vae/diffusion_pytorch_model.bin",
+    ]
+    hub.files.clear()
+    hub.files |= {name: name.encode() for name in small + weights + unread}
+    hub.files[f"transformer/diffusion_pytorch_{WEIGHTS}.index.json"] = index
+    offline = {"HF_HUB_OFFLINE": "1"}
+
+    assert set(contents(resolve(REPOSITORY, "without-weights"))) == set(small)
+    assert "no safetensors weights in transformer/" in resolve(env=offline, expect=2).stderr
+    wanted = {name: body for name, body in hub.files.items() if name not in unread}
+    assert contents(resolve()) == wanted
+    assert contents(resolve(env=offline)) == wanted
+    hub.requests.clear()
+    assert contents(resolve()) == wanted and downloads(hub) == []
+
+
+def test_a_lora_of_diffusers_comes_alone(hub, resolve):
+    lora = {"pytorch_lora_weights.safetensors": b"lora"}
+    hub.files.clear()
+    hub.files |= lora | {"checkpoint-500/pytorch_lora_weights.safetensors": b"earlier"}
+    assert contents(resolve(REPOSITORY, "without-weights")) == lora
+    assert contents(resolve(env={"HF_HUB_OFFLINE": "1"})) == lora
+
+
 def test_a_template_for_tools_comes_with_the_default_one(hub, resolve):
     hub.files |= {"chat_template.jinja": b"one", "additional_chat_templates/tool_use.jinja": b"two"}
     assert contents(resolve()) == hub.files

@@ -124,7 +124,7 @@ static void check_layout(Layout layout) {
     Error error = {0};
     TrainedWeights trained = {alone.runtime};
     SavedTensorArray saved = trained_weights_list(trained, DTYPE_F32);
-    cr_assert(weights_save(trained, saved, scratch_path("model"), &error));
+    cr_assert(weights_save(trained, saved, scratch_path("model"), NULL, &error));
     array_free(&saved);
     Safetensors *tensors = safetensors_open_folder(scratch_path("model"), &error);
 

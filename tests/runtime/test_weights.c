@@ -155,7 +155,7 @@ static void save_and_load(const Bench *from, const Bench *to, const char *name, 
     Error error = {0};
     TrainedWeights trained = {from->runtime};
     SavedTensorArray saved = trained_weights_list(trained, dtype);
-    cr_assert(weights_save(trained, saved, scratch_path(name), &error), "%s", error.message);
+    cr_assert(weights_save(trained, saved, scratch_path(name), NULL, &error), "%s", error.message);
     array_free(&saved);
     Safetensors *tensors = safetensors_open_folder(scratch_path(name), &error);
     cr_assert(weights_load(to->runtime, to->weights, &(WeightFiles){tensors}, &error), "%s",

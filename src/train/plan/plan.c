@@ -4,6 +4,7 @@
 #include "runtime/profile/ceilings.h"
 #include "train/plan/layout_search.h"
 #include "train/plan/layouts.h"
+#include "train/run_model.h"
 
 static bool search_with(Plan *plan, const Job *job, Recipe *recipe, const RunSizes *earlier,
                         Error *error) {
@@ -46,11 +47,10 @@ static void plan_saving(Plan *plan, const Job *job) {
         plan_snapshots(plan);
     }
     const Footprint *footprint = &plan->finding.footprint;
-    int64_t model =
-        footprint->trained_parameters * dtype_size(job->lora ? DTYPE_F32 : job_dtype(job));
+    int64_t model = run_model_bytes(job, footprint->trained_parameters);
     int64_t checkpoint = footprint->whole_checkpoint_bytes;
     int64_t kept = min64(early + 1, recipe->save_total_limit);
-    plan->disk_bytes = kept * checkpoint + (early >= kept ? checkpoint : model);
+    plan->disk_bytes = kept * checkpoint + (early >= kept ? max64(checkpoint, model) : model);
 }
 
 // It takes what is left, as a profile must be of the settings that the run would have without one.
