@@ -2,14 +2,21 @@
 
 // Every run draws the same weights, so that what they have encoded stays valid.
 static const uint64_t DRAWING_SEED = 0;
+static const float DRAWN_DEVIATION = 0.02F;
+
+Network frozen_network(DType dtype) {
+    return (Network){graph_create(), dtype, DRAWN_DEVIATION, .freezes_model = true};
+}
 
 static bool is_drawn(const Frozen *frozen, FrozenOptions options) {
     return options.may_draw && !safetensors_folder_has_weights(frozen->folder);
 }
 
-// Fills `files`, whose tensors the caller closes.
-static Safetensors *open_checked(const Frozen *frozen, WeightFiles *files, Error *error) {
+Safetensors *frozen_open_weights(const Frozen *frozen, WeightFiles *files, Error *error) {
     Safetensors *tensors = safetensors_open_folder(frozen->folder, error);
+    if (tensors != NULL && frozen->recast != NULL) {
+        tensors = frozen->recast(tensors, error);
+    }
     *files = frozen->files;
     files->tensors = tensors;
     if (tensors != NULL && !weights_check(files, frozen->graph, error)) {
@@ -22,7 +29,7 @@ static Safetensors *open_checked(const Frozen *frozen, WeightFiles *files, Error
 bool frozen_check(const Frozen *frozen, FrozenOptions options, Error *error) {
     WeightFiles files;
     if (!is_drawn(frozen, options)) {
-        safetensors_close(open_checked(frozen, &files, error));
+        safetensors_close(frozen_open_weights(frozen, &files, error));
     }
     return !error_failed(error);
 }
@@ -35,7 +42,7 @@ static bool fill(const Frozen *frozen, PlacedWeightArray places, FrozenOptions o
         return weights_randomize(frozen->runtime, places, DRAWING_SEED, error);
     }
     WeightFiles files;
-    Safetensors *tensors = open_checked(frozen, &files, error);
+    Safetensors *tensors = frozen_open_weights(frozen, &files, error);
     bool filled = tensors != NULL && weights_load(frozen->runtime, places, &files, error);
     safetensors_close(tensors);
     return filled;

@@ -3,14 +3,17 @@
 #pragma once
 
 #include "base/reporter.h"
+#include "nn/network.h"
 #include "runtime/executable.h"
 #include "runtime/weights.h"
 
-// Set the first three fields and zero the rest. A zeroed Frozen can be freed.
+// Set the first four fields and zero the rest. A zeroed Frozen can be freed.
 typedef struct {
     const char *folder; // of its weights; borrowed
     Graph *graph;       // with its inputs and outputs; owned
     WeightFiles files;  // but for its `tensors`
+    // NULL, or takes the folder's tensors and returns them as the graph's weights.
+    Safetensors *(*recast)(Safetensors *tensors, Error *error);
 
     Runtime *runtime; // these two while it is loaded
     Executable *executable;
@@ -24,8 +27,14 @@ typedef struct {
     const Reporter *reporter;
 } FrozenOptions;
 
+// What such a network is built with, on a new graph.
+Network frozen_network(DType dtype);
+
 // Checks the names, shapes and types of the folder's tensors. It needs no device.
 bool frozen_check(const Frozen *frozen, FrozenOptions options, Error *error);
+
+// The same for a folder that has weights. It fills `files`, whose tensors the caller closes.
+Safetensors *frozen_open_weights(const Frozen *frozen, WeightFiles *files, Error *error);
 
 bool frozen_load(Frozen *frozen, FrozenOptions options, Error *error);
 void frozen_unload(Frozen *frozen);

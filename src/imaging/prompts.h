@@ -20,6 +20,7 @@ void prompts_list_encoders(const Prompts *prompts, FrozenList *list);
 bool prompts_prepare(Prompts *prompts, const char *const *texts, int64_t count,
                      FrozenOptions options, Error *error);
 
-// One that has been prepared: text [tokens, text size], pooled [pooled size]
+// One that has been prepared, in one thread at a time: text [tokens, text size], pooled [pooled
+// size]
 bool prompts_read(const Prompts *prompts, const char *prompt, float *text, float *pooled,
                   Error *error);
