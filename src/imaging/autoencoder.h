@@ -23,8 +23,10 @@ bool autoencoder_open(Autoencoder *autoencoder, const char *pipeline_folder, int
 void autoencoder_free(Autoencoder *autoencoder);
 
 // latents [patches, patch size], scaled and shifted as the model has them. It makes the image.
+// What is not a number there is black.
 bool autoencoder_decode(Autoencoder *autoencoder, const float *latents, Image *image, Error *error);
 
-// The way back: a draw from the encoder's distribution, by `noise` of the latents' shape.
+// The way back: a draw from the encoder's distribution, by `noise` of the latents' shape. An image
+// of another size is fitted by image_cover().
 bool autoencoder_encode(Autoencoder *autoencoder, const Image *image, const float *noise,
                         float *latents, Error *error);

@@ -60,6 +60,7 @@ typedef struct {
 typedef struct {
     const Safetensors *tensors;
     const char *const *ignored_suffixes; // of tensors that are no weights, up to a NULL; or NULL
+    const char *const *ignored_scopes;   // of other networks in the files, in the same way
     const char *spare_scope;             // with its dot: its tensors need not be used; or NULL
     const char *optional_scope; // an outermost scope that tensors' names may leave out; or NULL
     const char *tied_weight;    // may be stored as `tied_alias` too, or instead; or NULL

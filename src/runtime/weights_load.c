@@ -161,6 +161,12 @@ static bool is_tolerated(const WeightFiles *files, const char *name) {
     if (files->tied_alias != NULL && strcmp(name, files->tied_alias) == 0) {
         return true;
     }
+    for (const char *const *scope = files->ignored_scopes; scope != NULL && *scope != NULL;
+         scope++) {
+        if (has_prefix(name, *scope)) {
+            return true;
+        }
+    }
     size_t size = strlen(name);
     for (const char *const *suffix = files->ignored_suffixes; suffix != NULL && *suffix != NULL;
          suffix++) {
