@@ -107,6 +107,12 @@ def tool(build):
     return lambda name: Program(build / "tests" / name)
 
 
+@pytest.fixture
+def unsanitized(ingot):
+    if b"san_init" in ingot.path.read_bytes():
+        pytest.skip("a sanitizer's memory is no part of the plan")
+
+
 @pytest.fixture(scope="session")
 def device():
     """Where ingot computes. The GPU checks set INGOT_TEST_DEVICE=cuda."""

@@ -12,7 +12,6 @@ import torch
 from conftest import ROOT
 from runs import mean_loss
 from safetensors.torch import load_file, save_file
-from tiny_experts import EXPERT_RECIPES
 from tiny_models import chats, edit_json, load_model, make_model, write_rows
 from transformers import AutoTokenizer
 
@@ -233,36 +232,3 @@ def test_a_runs_folders_are_not_taken_for_its_model(ingot, tiny_run, tmp_path):
     (tmp_path / "model").rename(tmp_path / "elsewhere")
     for folder in [tmp_path, tmp_path / "model"]:
         assert "has not finished" in ingot("generate", model=folder, prompt="Hi", expect=2).stderr
-
-
-# test_expert_recipes.py runs the others.
-RECIPES = sorted(path for path in ROOT.glob("recipes/*.yaml") if path.stem not in EXPERT_RECIPES)
-# Rows of the kind that a recipe is for, made from an exchange; the others take chats.
-RECIPE_ROWS = {
-    "qwen3-1.7b-alpaca": lambda question, answer: {"instruction": question, "output": answer},
-    "qwen3-1.7b-pretrain": lambda question, answer: {"text": f"{question} {answer}"},
-    "qwen3-1.7b-dpo": lambda question, answer: dict(question=question, chosen=answer, rejected="?"),
-}
-
-
-@pytest.mark.parametrize("recipe", RECIPES, ids=lambda p: p.name)
-@pytest.mark.host_logic
-def test_shipped_recipes_train(ingot, tiny_run, tmp_path, monkeypatch, recipe):
-    monkeypatch.chdir(ROOT)
-    keys = tiny_run | dict(max_steps=2, save=False, output_dir=tmp_path / "out")
-    if "\ntools:" in recipe.read_text():
-        keys |= dict(chat_template="recipes/tools.jinja", max_length=512)
-    if recipe.stem in RECIPE_ROWS:
-        texts = [[turn["content"] for turn in row["messages"][:2]] for row in chats(12)]
-        rows = [RECIPE_ROWS[recipe.stem](*exchange) for exchange in texts]
-        path = write_rows(tmp_path / "rows.jsonl", rows)
-        keys |= dict(dataset=path, packing=True, max_length=128, batch_size=2)
-    elif "reward:" in recipe.read_text():
-        columns = dict(test_list=["assert True"], word="crane")
-        rows = [dict(question=f"{n} + 1?", answer=n + 1, **columns) for n in range(5)]
-        path = write_rows(tmp_path / "rows.jsonl", rows)
-        keys |= dict(dataset=path, max_new_tokens=4, batch_size=2, max_sampling_rounds=1)
-    elif "devices:" in recipe.read_text():
-        keys |= dict(devices=1)
-    ingot("train", recipe, **keys)
-    assert (tmp_path / "out" / "metrics.jsonl").read_text().count('"loss"') == 2

@@ -74,14 +74,6 @@ CONFIGS: dict[str, dict] = {
     },
 }
 EXPERT_FAMILIES = list(CONFIGS)
-EXPERT_RECIPES = {
-    "qwen3-30b-a3b-sft": "qwen3_moe",
-    "qwen3-30b-a3b-grpo": "qwen3_moe",
-    "deepseek-v3-fp8-pretrain": "deepseek_v3",
-    "deepseek-r1-grpo": "deepseek_v3",
-    "deepseek-v3.2-32k": "deepseek_v32",
-    "deepseek-v4-flash-pretrain": "deepseek_v4",
-}
 
 
 @torch.no_grad()
