@@ -41,10 +41,6 @@ static Shape latents_shape(const Autoencoder *autoencoder) {
     return SHAPE(patch_grid_count(autoencoder->grid), autoencoder->patch_size);
 }
 
-static Network frozen_network(DType dtype) {
-    return (Network){graph_create(), dtype, .initial_deviation = 0.02F, .freezes_model = true};
-}
-
 static Graph *build_encoder(const Autoencoder *autoencoder, const VaeConfig *config, DType dtype) {
     Network network = frozen_network(dtype);
     Graph *graph = network.graph;
