@@ -5,22 +5,21 @@ include(CheckCSourceCompiles)
 
 add_library(ingot_dependencies INTERFACE)
 
-foreach(name json-c yaml pcre2-8 utf8proc xxhash crypto png z zstd lz4 snappy)
-  find_library(LIBRARY_${name} NAMES lib${name}.a ${name} REQUIRED)
-  target_link_libraries(ingot_dependencies INTERFACE ${LIBRARY_${name}})
+set(is_shared "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,SHARED_LIBRARY>")
+foreach(name json-c yaml pcre2-8 utf8proc xxhash crypto png z zstd lz4 snappy stdc++ seccomp)
+  # The paths are for libstdc++: Snappy is C++ behind a C interface.
+  find_library(LIBRARY_${name} NAMES lib${name}.a ${name} REQUIRED
+               PATHS ${CMAKE_C_IMPLICIT_LINK_DIRECTORIES})
+  set(library ${LIBRARY_${name}})
+  if(name STREQUAL png)
+    # Debian's archive of it cannot go into a shared library.
+    set(library "$<IF:${is_shared},png,${library}>")
+  elseif(name STREQUAL seccomp AND INGOT_PACKAGE)
+    # It is under the LGPL: whoever hands on a static copy must offer its source too.
+    set(library seccomp)
+  endif()
+  target_link_libraries(ingot_dependencies INTERFACE ${library})
 endforeach()
-
-# libseccomp is under the LGPL: whoever hands on a static copy must offer its source too.
-find_library(LIBRARY_seccomp NAMES libseccomp.a seccomp REQUIRED)
-if(INGOT_PACKAGE)
-  target_link_libraries(ingot_dependencies INTERFACE seccomp)
-else()
-  target_link_libraries(ingot_dependencies INTERFACE ${LIBRARY_seccomp})
-endif()
-
-# Snappy is C++ behind a C interface.
-find_library(LIBRARY_stdc++ NAMES libstdc++.a stdc++ HINTS ${CMAKE_C_IMPLICIT_LINK_DIRECTORIES} REQUIRED)
-target_link_libraries(ingot_dependencies INTERFACE ${LIBRARY_stdc++})
 
 find_path(MICROHTTPD_INCLUDE_DIR microhttpd.h REQUIRED)
 target_include_directories(ingot_dependencies SYSTEM INTERFACE ${MICROHTTPD_INCLUDE_DIR})

@@ -95,7 +95,7 @@ check_tarball() {
     apt_install tarball "gcc libc6-dev"
     on tarball "mkdir $prefix && tar -xf /srv/ingot-*-x86_64.tar.gz --strip-components=1 -C $prefix
         PATH=$prefix/bin:\$PATH $use $prefix program"
-    apt_install tarball "pkg-config cmake make libdlpack-dev"
+    apt_install tarball "pkg-config cmake make libdlpack-dev libpng16-16"
     on tarball "export PATH=$prefix/bin:\$PATH LD_LIBRARY_PATH=$prefix/lib
         PKG_CONFIG_PATH=$prefix/lib/pkgconfig $use $prefix library"
 }
@@ -115,7 +115,7 @@ check_python() {
         pip wheel --no-deps "$url"'
     cp "$work"/builder/home/user/ingot-*.whl "$work/lent"
     start_afresh python
-    apt_install python "python3-venv gcc libc6-dev"
+    apt_install python "python3-venv gcc libc6-dev libpng16-16"
     on python "$make_venv && pip install /srv/ingot-*.whl && python /srv/checks/use_python.py"
 }
 
