@@ -6,12 +6,17 @@
 #include "nn/loss.h"
 #include "train/objective_extra.h"
 #include "train/objective_policy.h"
+#include "train/precision.h"
 
-// A context rank's share is whole granules, and tensor ranks divide that evenly.
-static int64_t granule_for(const Mesh *mesh) {
-    int64_t tensor = mesh_size(mesh, MESH_TENSOR);
-    int64_t granules = tensor / greatest_common_divisor(tensor, TOKEN_GRANULE);
-    return TOKEN_GRANULE * granules * mesh_size(mesh, MESH_CONTEXT);
+// A context rank's share is whole granules, and tensor ranks divide that evenly. An indexer
+// multiplies a tensor rank's share alone, so in 8 bits that is whole granules too.
+static int64_t granule_for(const Job *job) {
+    int64_t tensor = mesh_size(&job->mesh, MESH_TENSOR);
+    bool needs_whole =
+        model_facts(job->model)->has_indexer && precision_options(job).scaling != SCALING_NONE;
+    int64_t granules =
+        needs_whole ? tensor : tensor / greatest_common_divisor(tensor, TOKEN_GRANULE);
+    return TOKEN_GRANULE * granules * mesh_size(&job->mesh, MESH_CONTEXT);
 }
 
 // Each target's negative log-probability.
@@ -69,7 +74,7 @@ static Value task_loss_sum(const Job *job, const Head *head, const Network *netw
 
 Objective objective_build(Graph *graph, const Job *job, ObjectiveUse use, BatchSize capacity,
                           int64_t head_chunks) {
-    int64_t granule = granule_for(&job->mesh);
+    int64_t granule = granule_for(job);
     Shape per_token =
         graph_token_axis(graph, (TokenAxis){"tokens", round_up(capacity.tokens, granule), granule});
     Shape per_sequence = graph_token_axis(graph, (TokenAxis){"sequences", capacity.sequences});
