@@ -51,11 +51,12 @@ static bool check_data_keys(const Recipe *recipe, JobData data, Error *error) {
     if (split > 0 && data == JOB_BOTH_DATASETS && recipe->eval_dataset.count > 0) {
         return error_set(error, ERROR_INPUT, "give validation_split or eval_dataset, not both");
     }
-    if (split > 1 && split != floor(split)) {
-        return error_set(error, ERROR_INPUT,
-                         "validation_split=%g is neither a share below 1 nor a count of rows",
-                         split);
-    }
+    return split <= 1 || split == floor(split) ||
+           error_set(error, ERROR_INPUT,
+                     "validation_split=%g is neither a share below 1 nor a count of rows", split);
+}
+
+static bool check_masking(const Recipe *recipe, Error *error) {
     return recipe->document_masking || recipe->task == RECIPE_TASK_PRETRAIN ||
            error_set(error, ERROR_INPUT,
                      "document_masking=false needs task=pretrain: in task=sft, rows never see each "
@@ -70,11 +71,14 @@ static bool check_keys(const Recipe *recipe, JobData data, Error *error) {
         !check_readable("chat_template", recipe->chat_template, error)) {
         return false;
     }
-    if (data == JOB_NO_DATA || job_data_comes_later(data)) {
+    if (job_data_comes_later(data)) {
         return true;
     }
-    return data == JOB_PROMPTS ? check_prompt_keys(recipe, error)
-                               : check_data_keys(recipe, data, error);
+    if (data == JOB_PROMPTS) {
+        return check_prompt_keys(recipe, error);
+    }
+    return (data == JOB_NO_DATA || check_data_keys(recipe, data, error)) &&
+           check_masking(recipe, error);
 }
 
 bool job_check_own_reference(const Recipe *recipe, Error *error) {
