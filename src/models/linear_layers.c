@@ -20,17 +20,12 @@ static LinearLayer layer_of_weight(const Weight *weight, Arena *arena) {
     };
 }
 
-static void add_layers_of(const Model *model, const Graph *graph, Value value, Arena *arena,
-                          LayerArray *layers) {
+static void add_layers_of(const Graph *graph, Value value, Arena *arena, LayerArray *layers) {
     const Node *node = graph_node(graph, value);
     const Binding *binding =
         graph_binding_read_by(graph, graph_view_base(graph, node->operands[1]));
-    if (binding == NULL || !binding_is_parameter(binding)) {
-        return;
-    }
-    // In a language model these are routers and the like, which are no linear layers to PEFT.
-    bool is_minor = binding->weights[0].axes[0] == AXIS_SCORES;
-    if (is_minor && !model_draws_images(model)) {
+    if (binding == NULL || !binding_is_parameter(binding) ||
+        binding->weights[0].axes[0] == AXIS_SCORES) {
         return;
     }
     for (int32_t index = 0; binding->experts != 0 && index < binding->weight_count; index++) {
@@ -50,7 +45,7 @@ static void add_layers_of(const Model *model, const Graph *graph, Value value, A
             .features = graph_size(graph, value, 1),
             .is_transposed = !node->attributes.transpose_b,
             .is_head = strcmp(node->scope, HEAD_MODULE) == 0,
-            .is_minor = is_minor,
+            .is_minor = binding->weights[0].axes[0] == AXIS_SENSITIVE,
         };
         array_push(layers, layer);
     }
@@ -73,7 +68,7 @@ static LinearLayers list_layers(const Model *model, Graph *graph, Arena *arena) 
     for (Value value = 1; value < graph->nodes.count; value++) {
         const Node *node = graph_node(graph, value);
         if (node_is_product(node) || node->op == OP_BATCHED_MATMUL) {
-            add_layers_of(model, graph, value, arena, &found);
+            add_layers_of(graph, value, arena, &found);
         }
     }
     for (int64_t index = 0; index < found.count; index++) {

@@ -119,7 +119,9 @@ static bool read_scheduler(Model *model, const char *folder, Error *error) {
 
 double pipeline_time_shift(const Model *model, int64_t patches) {
     TimeShift shift = model->time_shift;
-    return shift.base * exp(shift.growth * (double)(patches - shift.base_patches));
+    double dynamic = shift.base * exp(shift.growth * (double)(patches - shift.base_patches));
+    // A steep config must not make it infinite, or 0.
+    return fmax(exp(-LARGEST_LOG_SHIFT), fmin(dynamic, exp(LARGEST_LOG_SHIFT)));
 }
 
 bool model_read_pipeline(Model *model, const char *folder, Error *error) {

@@ -162,7 +162,7 @@ const RecipeKey RECIPE_KEYS[] = {
     {KEY(lora_alpha, KEY_NUMBER, NULL, "Adapters are scaled by alpha / rank; if unset, twice the rank"),
      LEARNING, ABOVE(0)},
     {KEY(lora_targets, KEY_NAMES, NULL,
-         "Modules to adapt, such as q_proj,v_proj; if unset, all linear layers but the head"),
+         "Modules to adapt, such as q_proj,v_proj; if unset, all linear layers but the head, or in FLUX the attention and feed-forward layers"),
      LEARNING},
     {KEY(quantize, KEY_CHOICE, "none", "The format of LoRA's frozen weights; nf4 is QLoRA"),
      LEARNING, .choices = "none nf4"},

@@ -1,8 +1,13 @@
-// An input is a config.json.
+// An input is a config.json. One with zero bytes is a pipeline: they part its transformer's config,
+// its scheduler's and its index.
 #include <math.h>
 #include <string.h>
 
+#include "base/file.h"
+#include "formats/pipeline_format.h"
+#include "models/folder.h"
 #include "models/model_parts.h"
+#include "models/pipeline.h"
 #include "models/rope_config.h"
 #include "support/fuzz.h"
 #include "support/scratch.h"
@@ -40,7 +45,43 @@ static void check_rope(Model *model) {
     model_free(copy);
 }
 
+static void write_pipeline(const char *bytes, const char *end) {
+    static const char *const NAMES[] = {"flux/transformer/config.json",
+                                        "flux/" PIPELINE_SCHEDULER_CONFIG,
+                                        "flux/" PIPELINE_INDEX_NAME};
+    FUZZ_REQUIRE(folder_create(scratch_path("flux/transformer"), &(Error){0}));
+    FUZZ_REQUIRE(folder_create(scratch_path("flux/scheduler"), &(Error){0}));
+    for (int64_t index = 0; index < COUNT_OF(NAMES); index++) {
+        int64_t size = (int64_t)strnlen(bytes, (size_t)(end - bytes));
+        fuzz_file(NAMES[index], bytes, size);
+        bytes += size + (bytes + size < end);
+    }
+}
+
+static void run_pipeline(const char *bytes, int64_t size) {
+    write_pipeline(bytes, bytes + size);
+    Error error = {0};
+    Model *model = model_load(scratch_path("flux"), &error);
+    FUZZ_REQUIRE_OUTCOME(model != NULL, &error);
+    if (model == NULL) {
+        FUZZ_REQUIRE(strstr(error.message, ".json") != NULL);
+        return;
+    }
+    double shift = pipeline_time_shift(model, 4096);
+    FUZZ_REQUIRE(isfinite(shift) && shift > 0);
+    if (model->facts.layers <= 4) {
+        Graph *graph = model_graph(model);
+        FUZZ_REQUIRE(!error_failed(&graph->error));
+        graph_destroy(graph);
+    }
+    model_free(model);
+}
+
 static void run(const char *bytes, int64_t size) {
+    if (size > 0 && memchr(bytes, 0, (size_t)size) != NULL) {
+        run_pipeline(bytes, size);
+        return;
+    }
     Error error = {0};
     Model *model = load(bytes, size, &error);
     FUZZ_REQUIRE_OUTCOME(model != NULL, &error);
@@ -56,6 +97,29 @@ static void run(const char *bytes, int64_t size) {
         check_rope(model);
     }
     model_free(model);
+}
+
+static void add_pipeline_seed(FuzzSeeds *seeds, const char *scheduler) {
+    fuzz_add_text(seeds,
+                  "{'num_layers':1,'num_single_layers':1,'attention_head_dim':8,'num_attention_"
+                  "heads':2,'axes_dims_rope':[2,2,4],'in_channels':16,'guidance_embeds':true}");
+    Buffer *seed = &array_last(seeds);
+    buffer_append_byte(seed, 0);
+    buffer_append_string(seed, scheduler);
+    buffer_append_byte(seed, 0);
+    for (int index = 0; index < PIPELINE_PART_COUNT; index++) {
+        const PipelinePart *part = &PIPELINE_PARTS[index];
+        buffer_format(seed, "%c'%s':['','%s']", index > 0 ? ',' : '{', part->name, part->class);
+    }
+    buffer_append_string(seed, ",'_class_name':'" PIPELINE_CLASS "'}");
+}
+
+static void double_quotes(Buffer *seed) {
+    for (int64_t index = 0; index < seed->size; index++) {
+        if (seed->bytes[index] == '\'') {
+            seed->bytes[index] = '"';
+        }
+    }
 }
 
 static void add_seeds(FuzzSeeds *seeds) {
@@ -75,11 +139,13 @@ static void add_seeds(FuzzSeeds *seeds) {
     };
     for (int64_t index = 0; index < COUNT_OF(KEYS); index++) {
         fuzz_add_text(seeds, "{'num_hidden_layers':2,'model_type':");
-        Buffer *seed = &array_last(seeds);
-        buffer_format(seed, "%s}", KEYS[index]);
-        for (char *quote = strchr(seed->bytes, '\''); quote != NULL; quote = strchr(quote, '\'')) {
-            *quote = '"';
-        }
+        buffer_format(&array_last(seeds), "%s}", KEYS[index]);
+    }
+    add_pipeline_seed(seeds, "{'shift':3.0,'num_train_timesteps':1000,'shift_terminal':null}");
+    add_pipeline_seed(seeds, "{'use_dynamic_shifting':true,'base_shift':0.5,'max_shift':1.15,'base_"
+                             "image_seq_len':256,'max_image_seq_len':4096}");
+    for (int64_t index = 0; index < seeds->count; index++) {
+        double_quotes(&seeds->items[index]);
     }
 }
 

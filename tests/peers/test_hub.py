@@ -92,7 +92,10 @@ def test_a_pipeline_comes_by_its_parts(hub, resolve):
     small = [
         "model_index.json",
         "scheduler/scheduler_config.json",
-        *(f"{part}/config.json" for part in ["transformer", "text_encoder", "text_encoder_2", "vae"]),
+        *(
+            f"{part}/config.json"
+            for part in ["transformer", "text_encoder", "text_encoder_2", "vae"]
+        ),
         *(f"tokenizer/{name}" for name in ["vocab.json", "merges.txt", "tokenizer_config.json"]),
         *(f"tokenizer_2/{name}" for name in ["tokenizer.json", "spiece.model"]),
     ]

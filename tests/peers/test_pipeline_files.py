@@ -129,6 +129,14 @@ def test_shards_are_read(export, pipeline_copy, transformer):
     torch.testing.assert_close(exported, expected, rtol=0, atol=0)
 
 
+def test_diffusers_reads_our_shards(tool, tiny_flux, transformer, tmp_path):
+    shutil.copy(tiny_flux / "transformer/config.json", tmp_path)
+    tool("copy_weights")(tiny_flux / "transformer", tmp_path, 100_000, "diffusion_pytorch_")
+    assert len(list(tmp_path.glob("diffusion_pytorch_model-0000?-of-0000?.safetensors"))) > 1
+    loaded = FluxTransformer2DModel.from_pretrained(tmp_path)
+    torch.testing.assert_close(loaded.state_dict(), transformer.state_dict(), rtol=0, atol=0)
+
+
 def test_a_pipeline_from_the_hub_outlives_the_cache(export, tiny_flux, tmp_path):
     with MockHub(files_of(tiny_flux)) as hub:
         env = {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "0"}

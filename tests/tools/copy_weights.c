@@ -1,5 +1,5 @@
-// copy_weights FROM TO SHARD_SIZE: copies a folder's weights, in pieces that straddle tensors'
-// ends.
+// copy_weights FROM TO SHARD_SIZE [FILE_PREFIX]: copies a folder's weights, in pieces that straddle
+// tensors' ends.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +13,8 @@ enum {
     PIECE_SIZE = 1001
 };
 
-static void copy(const Safetensors *source, const char *folder, int64_t shard_size, Error *error) {
+static void copy(const Safetensors *source, const char *folder, int64_t shard_size,
+                 const char *prefix, Error *error) {
     int64_t count = safetensors_count(source);
     SafetensorsEntry *entries = NEW_ARRAY(SafetensorsEntry, count);
     Buffer bytes = {0};
@@ -24,7 +25,7 @@ static void copy(const Safetensors *source, const char *folder, int64_t shard_si
         memcpy(entries[index].shape, tensor->shape, sizeof tensor->shape);
         buffer_append(&bytes, tensor->bytes, tensor->size);
     }
-    SafetensorsLayout layout = {entries, count};
+    SafetensorsLayout layout = {entries, count, .file_prefix = prefix};
     SafetensorsWriter *writer = safetensors_writer_open_folder(folder, &layout, shard_size, error);
     if (writer != NULL) {
         for (int64_t done = 0; done < bytes.size; done += PIECE_SIZE) {
@@ -38,13 +39,13 @@ static void copy(const Safetensors *source, const char *folder, int64_t shard_si
 }
 
 int main(int count, char **words) {
-    if (count != 4) {
+    if (count != 4 && count != 5) {
         return ERROR_INPUT;
     }
     Error error = {0};
     Safetensors *source = safetensors_open_folder(words[1], &error);
     if (source != NULL) {
-        copy(source, words[2], strtoll(words[3], NULL, 10), &error);
+        copy(source, words[2], strtoll(words[3], NULL, 10), words[4], &error);
     }
     safetensors_close(source);
     fputs(error.message, stderr);
