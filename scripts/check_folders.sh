@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../src"
 
-order="base formats document text data sandbox tools graph tile triton device jit comm compiler runtime nn models imaging rollout agent train export rl serve api doctor compare cli"
+order="base formats document text data sandbox tools graph tile triton device jit comm compiler runtime nn models imaging rollout agent train export rl flow serve api doctor compare cli"
 
 find . -type f -printf '%P\0' | xargs -0 awk -v order="$order" '
     function complain(cause) {

@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "api/status.h"
-#include "rl/policy_task.h"
+#include "flow/tasks.h"
 #include "serve/served_model.h"
 #include "train/trainer.h"
 
@@ -23,7 +23,7 @@ static bool read_settings(Recipe *recipe, const char *const *settings, Error *er
 // --- Training ---
 
 static TrainerOutcome train(Recipe *recipe, Relay *relay, Error *error) {
-    const TaskKind *kind = recipe_is_reinforcement(recipe) ? &POLICY_TASK : &SUPERVISED_TASK;
+    const TaskKind *kind = task_kind_for(recipe);
     Trainer *trainer = trainer_create(recipe, kind, NULL, &relay->reporter, error);
     TrainerOutcome outcome =
         trainer != NULL ? trainer_run(trainer, &relay->stop, error) : TRAINER_FAILED;

@@ -42,6 +42,7 @@ typedef struct {
 #define SANDBOX_KEYS "sandbox sandbox_memory sandbox_python sandbox_workers"
 #define TURN_KEYS                                                                                  \
     "max_turns max_tool_output tool_timeout episode_timeout tool_workers " SANDBOX_KEYS
+#define IMAGE_KEYS "width height sampling_steps time_shift guidance eta"
 // Those of reinforcement learning that bear on memory.
 #define ROLLOUT_KEYS                                                                               \
     "max_new_tokens top_p top_k num_generations speculate batches_per_rollout num_iterations "     \

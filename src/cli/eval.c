@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "cli/command.h"
+#include "cli/images.h"
 #include "formats/json.h"
 #include "rl/assessment.h"
 #include "train/evaluator.h"
@@ -124,14 +125,20 @@ static bool assess(Job *job, bool json, Error *error) {
     return ok;
 }
 
+static bool measure(Job *job, const Reference *reference, bool json, Error *error) {
+    if (model_draws_images(job->model)) {
+        return images_evaluate(job, json, error);
+    }
+    return recipe_is_reinforcement(job->recipe) ? assess(job, json, error)
+                                                : evaluate(job, reference, json, error);
+}
+
 static bool run(const Invocation *invocation, Error *error) {
     Job job = {invocation->recipe, invocation->reporter, time(NULL)};
     Reference reference = {0};
-    bool ok =
-        job_open(&job, JOB_DATASET, error) && reference_open(&reference, &job, error) &&
-        job_read_and_open_device(&job, JOB_DATASET, error) &&
-        (recipe_is_reinforcement(job.recipe) ? assess(&job, invocation->json, error)
-                                             : evaluate(&job, &reference, invocation->json, error));
+    bool ok = job_open(&job, JOB_DATASET, error) && reference_open(&reference, &job, error) &&
+              job_read_and_open_device(&job, JOB_DATASET, error) &&
+              measure(&job, &reference, invocation->json, error);
     job_close(&job);
     reference_close(&reference);
     return ok;
@@ -146,10 +153,11 @@ const Command COMMAND_EVAL = {
                "With task=dpo, it is the mean over pairs, against reference_model.\n"
                "With task=grpo or dapo, it samples and scores completions as a run's evaluation\n"
                "does, and prints accuracy, pass@k, reward and lengths; temperature=0 is greedy.\n"
+               "With task=flow_matching or flow_grpo, it does as that task's evaluation does.\n"
                "With --json: one line with those figures.",
     .keys = DATA_KEYS
     " " MACHINE_KEYS " batch_size micro_batch_size device_memory head_chunks dpo_beta "
     "reference_model reward max_new_tokens temperature top_p top_k "
-    "stop_strings num_generations eval_generations speculate environment " TURN_KEYS,
+    "stop_strings num_generations eval_generations speculate environment " TURN_KEYS " " IMAGE_KEYS,
     .run = run,
 };

@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "cli/command.h"
+#include "cli/images.h"
 #include "formats/json.h"
 #include "train/job_engine.h"
 #include "train/job_turns.h"
@@ -233,8 +234,8 @@ static bool generate(Job *job, bool json, Error *error) {
         !json && !job_has_turns(job) && job->problems.list.count * generation.request.samples == 1;
     generation.ring_size = LOOKAHEAD + generation.request.samples;
     generation.pending = NEW_ARRAY(Buffer, generation.ring_size);
-    bool ok = open_engine(&generation, error) && job_fill_weights(job, error) &&
-              complete_prompts(&generation, error);
+    bool ok = job_fetch_weights(job, error) && open_engine(&generation, error) &&
+              job_fill_weights(job, error) && complete_prompts(&generation, error);
     if (ok && job->recipe->profile) {
         report_statistics(engine_statistics(generation.engine), job->reporter);
     }
@@ -249,22 +250,24 @@ static bool generate(Job *job, bool json, Error *error) {
 
 static bool run(const Invocation *invocation, Error *error) {
     Job job = {invocation->recipe, invocation->reporter, time(NULL)};
-    bool ok = job_open(&job, JOB_PROMPTS, error) &&
-              job_read_and_open_device(&job, JOB_PROMPTS, error) &&
-              job_fetch_weights(&job, error) && generate(&job, invocation->json, error);
+    bool ok =
+        job_open(&job, JOB_PROMPTS, error) && job_read_and_open_device(&job, JOB_PROMPTS, error) &&
+        (model_draws_images(job.model) ? images_generate : generate)(&job, invocation->json, error);
     job_close(&job);
     return ok;
 }
 
 const Command COMMAND_GENERATE = {
     .name = "generate",
-    .summary = "Sample a model's answers",
+    .summary = "Sample a model's answers or images",
     .usage = "model=MODEL (prompt=TEXT | dataset=FILE)",
     .details =
         "Completes the prompt, or each row, through the model's chat template if it has one.\n"
-        "With --json: a line for each completion, with row, token_ids, logprobs and text.",
+        "With --json: a line for each completion, with row, token_ids, logprobs and text.\n"
+        "A FLUX model draws PNG files into output_dir instead, and their paths are printed.",
     .keys = MODEL_KEYS " dataset chat_template seed threads " READING_KEYS " " MACHINE_KEYS
                        " prompt max_new_tokens temperature top_p top_k num_generations speculate "
-                       "stop_strings device_memory profile tools environment " TURN_KEYS,
+                       "stop_strings device_memory profile tools environment " TURN_KEYS
+                       " output_dir max_length batch_size " IMAGE_KEYS,
     .run = run,
 };

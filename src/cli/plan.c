@@ -1,6 +1,7 @@
 #include <time.h>
 
 #include "cli/command.h"
+#include "rl/rewards.h"
 #include "train/plan/describe.h"
 
 // A plan can do without the data, so data that cannot be read is only a warning.
@@ -27,6 +28,9 @@ static bool open_job(Job *job, Error *error) {
 }
 
 static Workload find_workload(const Job *job) {
+    if (model_draws_images(job->model)) {
+        return workload_of_images(job);
+    }
     if (recipe_is_reinforcement(job->recipe)) {
         return workload_of_problems(job);
     }
@@ -67,10 +71,31 @@ static bool print_plan(const Job *job, bool json, Error *error) {
     return ok;
 }
 
+// A reward for images may have a network, which stays on the device. Returns NULL if none is
+// opened.
+static Rewards *count_rewards(Job *job) {
+    if (job->recipe->task != RECIPE_TASK_FLOW_GRPO || job->recipe->reward.count == 0) {
+        return NULL;
+    }
+    Error cause = {0};
+    Rewards *rewards =
+        rewards_open(job->recipe, recipe_sandbox(job->recipe), job->reporter, &cause);
+    if (rewards != NULL) {
+        rewards_list_frozen(rewards, &job->lasting_parts);
+    } else {
+        report_message(job->reporter, "warning: planning without the rewards' memory: %s",
+                       cause.message);
+    }
+    return rewards;
+}
+
 static bool run(const Invocation *invocation, Error *error) {
     Job job = {invocation->recipe, invocation->reporter, time(NULL), .only_looks = true};
     bool ok = job_check_own_reference(job.recipe, error) && open_job(&job, error) &&
-              open_device(&job, error) && print_plan(&job, invocation->json, error);
+              open_device(&job, error);
+    Rewards *rewards = ok ? count_rewards(&job) : NULL;
+    ok = ok && print_plan(&job, invocation->json, error);
+    rewards_close(rewards);
     job_close(&job);
     return ok;
 }
@@ -86,6 +111,7 @@ const Command COMMAND_PLAN = {
     .keys = DATA_KEYS
     " " MACHINE_KEYS " " MEMORY_KEYS " eval_dataset batch_size micro_batch_size"
     " max_steps epochs save save_steps save_total_limit optimizer " PARALLEL_KEYS
-    " card devices_per_machine balance_loss_coef indexer_loss_coef mtp_loss_coef " ROLLOUT_KEYS,
+    " card devices_per_machine balance_loss_coef indexer_loss_coef mtp_loss_coef " ROLLOUT_KEYS
+    " width height sampling_steps timestep_share reward",
     .run = run,
 };

@@ -5,7 +5,7 @@
 #include "cli/local_ranks.h"
 #include "cli/stop.h"
 #include "comm/session.h"
-#include "rl/policy_task.h"
+#include "flow/tasks.h"
 #include "train/trainer.h"
 
 // For a rank whose recipe cannot be read.
@@ -14,8 +14,7 @@ static const double FALLBACK_TIMEOUT = 600;
 // Until the trainer is made there is nothing to save, so a request to stop need not wait.
 static TrainerOutcome train(const Invocation *invocation, Comm *comm, StopListener *stop,
                             Error *error) {
-    const TaskKind *kind =
-        recipe_is_reinforcement(invocation->recipe) ? &POLICY_TASK : &SUPERVISED_TASK;
+    const TaskKind *kind = task_kind_for(invocation->recipe);
     const Reporter *reporter = comm_rank(comm) == 0 ? invocation->reporter : NULL;
     Trainer *trainer = trainer_create(invocation->recipe, kind, comm, reporter, error);
     if (trainer == NULL) {

@@ -20,6 +20,9 @@ void batch_resize_sampled(Batch *batch, BatchSize size) {
 }
 
 void batch_free(Batch *batch) {
+    for (ImagePart part = 0; part < IMAGE_PARTS; part++) {
+        buffer_free(&batch->images[part]);
+    }
     free(batch->sampled);
     free(batch->log_probabilities);
     free(batch->tokens);

@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#include "base/buffer.h"
+
 // A preference pair is two sequences, in this order.
 typedef enum {
     PAIR_CHOSEN,
@@ -37,6 +39,23 @@ typedef struct {
     float is_on_policy; // 1 if those are still the weights, and the field before is not read
 } SampledTarget;
 
+// What a batch has for each image, if its sequences are those: see objective_flow.h.
+typedef enum {
+    IMAGE_LATENTS,
+    IMAGE_TEXT,
+    IMAGE_POOLED,
+    IMAGE_TIME,
+    IMAGE_GUIDANCE,
+    IMAGE_TARGET,
+    IMAGE_MOVE,
+    IMAGE_NOISE_KEY,
+    IMAGE_SAMPLED,
+    IMAGE_INPUTS,
+    IMAGE_NEXT = IMAGE_INPUTS, // from here on, filled in by a run
+    IMAGE_LOG_PROBABILITY,
+    IMAGE_PARTS,
+} ImagePart;
+
 // A zeroed Batch is empty, and owns its arrays once filled.
 typedef struct {
     BatchSize size;
@@ -49,6 +68,8 @@ typedef struct {
     // These two are NULL unless the targets were sampled.
     SampledTarget *sampled;   // [size.targets]
     float *log_probabilities; // [size.targets] filled in by a run
+
+    Buffer images[IMAGE_PARTS]; // a batch of images has only these, and its size
 } Batch;
 
 // Sets the size and makes room for it, leaving the contents undefined.

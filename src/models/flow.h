@@ -29,6 +29,7 @@ typedef struct {
 // -> [images, patches, patch size] in the network's type
 Value model_velocity(const Model *model, const Network *network, const FlowInputs *inputs);
 
-// Declares them as inputs under their own names, in fp32 or i32, for `images` images.
+// Declares them as inputs under their own names, for `images` images. All numbers are fp32 but the
+// text's, which is large.
 FlowInputs model_flow_inputs(const Model *model, Graph *graph, Shape images, PatchGrid grid,
-                             int64_t tokens);
+                             int64_t tokens, DType text_type);

@@ -57,7 +57,8 @@ static void build_on_one_token(const Model *model, Network network, bool with_fu
 }
 
 static void build_on_one_patch(const Model *model, const Network *network) {
-    FlowInputs inputs = model_flow_inputs(model, network->graph, SHAPE(1), (PatchGrid){1, 1}, 1);
+    FlowInputs inputs =
+        model_flow_inputs(model, network->graph, SHAPE(1), (PatchGrid){1, 1}, 1, network->dtype);
     model_velocity(model, network, &inputs);
 }
 

@@ -47,10 +47,12 @@ void group_assign_advantages(Completion *group, int64_t size, const Recipe *reci
     }
     double deviation = count > 1 ? sqrt(squares / (count - 1)) : 0;
     double unit = recipe->scale_rewards ? deviation + DEVIATION_EPSILON : 1;
+    double cap = recipe->advantage_cap > 0 ? recipe->advantage_cap : INFINITY;
     for (Completion *completion = group; completion < group + size; completion++) {
         bool is_masked = recipe->mask_truncated && completion->is_cut_off;
         completion->is_trained = completion_has_reward(completion) && !is_masked;
-        completion->advantage =
+        double advantage =
             completion->is_trained ? (shaped_reward(completion, recipe) - mean) / unit : 0;
+        completion->advantage = fmax(-cap, fmin(advantage, cap));
     }
 }

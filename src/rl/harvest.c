@@ -1,5 +1,6 @@
 #include "rl/harvest.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "base/hash.h"
@@ -8,7 +9,8 @@
 #include "rl/advantages.h"
 
 enum {
-    SHOWN_BYTES = 2000 // of a prompt or a completion: half from each end
+    SHOWN_BYTES = 2000,      // of a prompt or a completion: half from each end
+    MOST_UNSCORED_STEPS = 5, // in a row
 };
 
 Harvest harvest_start(const Rewards *rewards, Arena *arena) {
@@ -82,7 +84,7 @@ static void report_turns(const Harvest *harvest, const char *prefix, Arena *keys
                 (double)harvest->erring_calls / fmax(harvest->calls.sum, 1));
 }
 
-void harvest_report(const Harvest *harvest, const char *prefix, Figures *figures) {
+void harvest_report_rewards(const Harvest *harvest, const char *prefix, Figures *figures) {
     Arena keys = {0};
     figures_add(figures, arena_format(&keys, "%sreward", prefix), mean_value(harvest->reward));
     int64_t parts = rewards_count(harvest->rewards);
@@ -92,6 +94,12 @@ void harvest_report(const Harvest *harvest, const char *prefix, Figures *figures
                     mean_value(harvest->parts[part]));
     }
     figures_add_count(figures, arena_format(&keys, "%sfailed_rewards", prefix), harvest->failures);
+    arena_free(&keys);
+}
+
+void harvest_report(const Harvest *harvest, const char *prefix, Figures *figures) {
+    harvest_report_rewards(harvest, prefix, figures);
+    Arena keys = {0};
     figures_add(figures, arena_format(&keys, "%scompletion_length", prefix),
                 mean_value(harvest->length));
     figures_add_count(figures, arena_format(&keys, "%slongest_completion", prefix),
@@ -106,6 +114,31 @@ void harvest_report(const Harvest *harvest, const char *prefix, Figures *figures
         report_turns(harvest, prefix, &keys, figures);
     }
     arena_free(&keys);
+}
+
+bool failure_watch_check(FailureWatch *watch, const Harvest *harvest, int64_t step,
+                         const Reporter *reporter, Error *error) {
+    watch->unscored_steps = harvest->reward.count == 0 ? watch->unscored_steps + 1 : 0;
+    if (watch->unscored_steps == MOST_UNSCORED_STEPS) {
+        return error_set(error, ERROR_RUNTIME,
+                         "every reward failed in %d steps in a row, so the run has stopped: %s",
+                         MOST_UNSCORED_STEPS, harvest->first_failure);
+    }
+    if (harvest->failures > 0 && hash_string(harvest->first_failure, 0) != watch->last_failure) {
+        watch->last_failure = hash_string(harvest->first_failure, 0);
+        report_message(reporter,
+                       "step %" PRId64 ": rewards that failed: %" PRId64 "; the first: %s", step,
+                       harvest->failures, harvest->first_failure);
+    }
+    return true;
+}
+
+void harvest_warn_of_held_out(const Harvest *harvest, const Reporter *reporter) {
+    if (harvest->failures > 0) {
+        report_message(reporter,
+                       "warning: held-out rewards that failed: %" PRId64 "; the first: %s",
+                       harvest->failures, harvest->first_failure);
+    }
 }
 
 // --- Samples ---

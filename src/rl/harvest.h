@@ -49,6 +49,19 @@ void harvest_add(Harvest *harvest, const Completion *group, int64_t size, Arena 
 
 // Adds what both steps and evaluations report, with `prefix` before each key.
 void harvest_report(const Harvest *harvest, const char *prefix, Figures *figures);
+void harvest_report_rewards(const Harvest *harvest, const char *prefix, Figures *figures); // only
+
+void harvest_warn_of_held_out(const Harvest *harvest, const Reporter *reporter);
+
+// Follows the rewards that fail, from step to step. Start from zeros.
+typedef struct {
+    int64_t unscored_steps; // in a row, in which every reward failed
+    uint64_t last_failure;  // a hash of the one that was last reported
+} FailureWatch;
+
+// Reports a new kind of failure, and ends a run whose rewards keep failing.
+bool failure_watch_check(FailureWatch *watch, const Harvest *harvest, int64_t step,
+                         const Reporter *reporter, Error *error);
 
 // Adds `samples`: the group's prompt with its best and its worst completion.
 void group_report_samples(const Completion *group, int64_t size, const Tokenizer *tokenizer,

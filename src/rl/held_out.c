@@ -66,11 +66,7 @@ void held_out_report(const Job *job, const Harvest *harvest, const char *prefix,
         buffer_format(&figures->headline, "  accuracy %.1f%%  pass@%" PRId64 " %.1f%%",
                       100 * accuracy, attempts, 100 * solved);
     }
-    if (harvest->failures > 0) {
-        report_message(job->reporter,
-                       "warning: held-out rewards that failed: %" PRId64 "; the first: %s",
-                       harvest->failures, harvest->first_failure);
-    }
+    harvest_warn_of_held_out(harvest, job->reporter);
 }
 
 bool held_out_evaluate(Sampler *sampler, int64_t steps_done, const atomic_int *stop,

@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "base/hash.h"
 #include "base/integer.h"
 #include "base/memory.h"
 #include "rl/advantages.h"
@@ -14,8 +13,7 @@
 #include "rl/problem_order.h"
 
 enum {
-    STEPS_BETWEEN_SAMPLES = 10,
-    MOST_UNSCORED_STEPS = 5, // in a row
+    STEPS_BETWEEN_SAMPLES = 10
 };
 
 typedef struct {
@@ -26,8 +24,7 @@ typedef struct {
     ProblemHistory history;
     ProblemOrder order;
     Figures figures;
-    int64_t unscored_steps; // in a row, in which every reward failed
-    uint64_t last_failure;  // a hash of the one that was last reported
+    FailureWatch failures;
 } PolicyTask;
 
 static void close_task(Task *task) {
@@ -147,24 +144,6 @@ static bool draw_rollout(PolicyTask *self, Rollout *rollout, Error *error) {
     return true;
 }
 
-static bool check_failures(PolicyTask *self, const Rollout *rollout, Error *error) {
-    const Harvest *harvest = &rollout->harvest;
-    self->unscored_steps = harvest->reward.count == 0 ? self->unscored_steps + 1 : 0;
-    if (self->unscored_steps == MOST_UNSCORED_STEPS) {
-        return error_set(error, ERROR_RUNTIME,
-                         "every reward failed in %d steps in a row, so the run has stopped: %s",
-                         MOST_UNSCORED_STEPS, harvest->first_failure);
-    }
-    if (harvest->failures > 0 && hash_string(harvest->first_failure, 0) != self->last_failure) {
-        self->last_failure = hash_string(harvest->first_failure, 0);
-        report_message(self->job->reporter,
-                       "step %" PRId64 ": rewards that failed: %" PRId64 "; the first: %s",
-                       rollout->order.position->steps + 1, harvest->failures,
-                       harvest->first_failure);
-    }
-    return true;
-}
-
 // --- Reporting ---
 
 // Between the sampler's log-probabilities and training's, for the same weights.
@@ -263,8 +242,9 @@ static bool step(Task *task, StepOrder order, StepResult *result, Error *error) 
     figures_clear(&self->figures);
     double start = clock_seconds();
     if (draw_rollout(self, &rollout, error) && !rollout.outcome.is_stopped &&
-        check_failures(self, &rollout, error)) {
-        figures_add(&self->figures, "rollout_ms", round(1e6 * (clock_seconds() - start)) / 1e3);
+        failure_watch_check(&self->failures, &rollout.harvest, order.position->steps + 1,
+                            self->job->reporter, error)) {
+        figures_add_milliseconds(&self->figures, "rollout_ms", clock_seconds() - start);
         learn(self, &rollout, result, error);
     }
     array_free(&rollout.drawn);

@@ -4,6 +4,7 @@
 #include "rl/generation.h"
 #include "rl/job_rewards.h"
 #include "rl/sharing.h"
+#include "train/ranks.h"
 
 bool sampler_open(Sampler *sampler, Job *job, Error *error) {
     *sampler = (Sampler){job, job_request(job)};
@@ -45,9 +46,8 @@ typedef struct {
 } Share;
 
 static Share own_share(const Comm *comm, Draw draw, const Completion *completions) {
-    int64_t first = draw.count * comm_rank(comm) / comm_size(comm);
-    int64_t end = draw.count * (comm_rank(comm) + 1) / comm_size(comm);
-    return (Share){completions + first * draw.group_size, end - first};
+    RankShare groups = rank_share(comm, draw.count);
+    return (Share){completions + groups.first * draw.group_size, groups.end - groups.first};
 }
 
 // Release its messages, which parse as we wrote them.
@@ -104,12 +104,6 @@ static bool score(Sampler *sampler, Draw draw, Arena *arena, Completion *complet
     return !error_failed(error);
 }
 
-static bool is_any_rank_stopped(Comm *comm, const atomic_int *stop) {
-    int64_t goes_on = *stop == 0;
-    comm_least(comm, &goes_on, 1);
-    return !goes_on;
-}
-
 bool sampler_draw(Sampler *sampler, Draw draw, Arena *arena, Completions *completions,
                   DrawOutcome *outcome, Error *error) {
     int64_t first = completions->count;
@@ -121,7 +115,7 @@ bool sampler_draw(Sampler *sampler, Draw draw, Arena *arena, Completions *comple
                              draw,         drawn,           arena,          outcome};
     if (generation_run(&generation, error) && !outcome->is_stopped &&
         score(sampler, draw, arena, drawn, error)) {
-        outcome->is_stopped = is_any_rank_stopped(sampler->job->comm, draw.stop);
+        outcome->is_stopped = ranks_must_stop(sampler->job->comm, draw.stop);
     }
     return !error_failed(error);
 }

@@ -1,5 +1,7 @@
 #include "train/evaluator.h"
 
+#include "train/ranks.h"
+
 #include <inttypes.h>
 
 #include "base/integer.h"
@@ -27,12 +29,6 @@ static int64_t units_at_a_time(const MicroBatches *micro) {
     return micro->room.units * mesh_size(mesh, MESH_DATA) * rounds;
 }
 
-static bool all_go_on(Comm *comm, const atomic_int *stop) {
-    int64_t goes_on = stop == NULL || *stop == 0;
-    comm_least(comm, &goes_on, 1);
-    return goes_on != 0;
-}
-
 bool evaluator_run(Evaluator *evaluator, const atomic_int *stop, MeanLoss *evaluation,
                    Error *error) {
     MicroBatches *micro = &evaluator->micro;
@@ -40,7 +36,7 @@ bool evaluator_run(Evaluator *evaluator, const atomic_int *stop, MeanLoss *evalu
     int64_t done = 0;
     LossSums sums = {0};
     *evaluation = (MeanLoss){0};
-    while (done < total && all_go_on(micro->job->comm, stop)) {
+    while (done < total && !ranks_must_stop(micro->job->comm, stop)) {
         UnitRange units = {done, min64(units_at_a_time(micro), total - done)};
         if (!micro_batches_run_range(micro, evaluator->batcher, units, (LossScales){0}, &sums,
                                      error)) {

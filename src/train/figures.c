@@ -24,6 +24,10 @@ void figures_add_count(Figures *figures, const char *key, int64_t count) {
     buffer_format(&figures->members, "%" PRId64, count);
 }
 
+void figures_add_milliseconds(Figures *figures, const char *key, double seconds) {
+    figures_add(figures, key, round(1e6 * seconds) / 1e3);
+}
+
 void figures_clear(Figures *figures) {
     buffer_truncate(&figures->members, 0);
     buffer_truncate(&figures->headline, 0);

@@ -12,6 +12,7 @@ typedef struct {
 // A number that is not finite is left out: it is the mean of nothing.
 void figures_add(Figures *figures, const char *key, double number);
 void figures_add_count(Figures *figures, const char *key, int64_t count);
+void figures_add_milliseconds(Figures *figures, const char *key, double seconds);
 
 void figures_clear(Figures *figures);
 void figures_free(Figures *figures);

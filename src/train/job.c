@@ -17,6 +17,7 @@
 #include "train/checkpoint.h"
 #include "train/job_data.h"
 #include "train/job_experts.h"
+#include "train/job_images.h"
 #include "train/job_kernels.h"
 #include "train/job_lora.h"
 #include "train/job_problems.h"
@@ -162,13 +163,17 @@ bool job_open(Job *job, JobData data, Error *error) {
         thread_pool_create(recipe->threads > 0 ? (int)recipe->threads : comm_cores(job->comm));
     job->model = job_open_model(recipe, job->reporter, error);
     bool is_training = data == JOB_BOTH_DATASETS || data == JOB_NO_DATA;
-    if (job->model == NULL || !job_choose_lora(job, is_training, error) ||
+    if (job->model == NULL || !job_check_medium(job, data, error) ||
+        !job_choose_lora(job, is_training, error) ||
         (is_training && !job_choose_extra(job, error)) || !precision_choose_layers(job, error) ||
         !job_open_kernels(job, error)) {
         return false;
     }
     if (data == JOB_BOTH_DATASETS && model_facts(job->model)->caveat != NULL) {
         report_message(job->reporter, "%s", model_facts(job->model)->caveat);
+    }
+    if (model_draws_images(job->model)) {
+        return job_open_images(job, data, error);
     }
     if (job_data_comes_later(data)) {
         return fit_max_length(job, error);
@@ -245,10 +250,23 @@ void job_drop_tokenizer(Job *job) {
     job->tokenizer = NULL;
 }
 
+FrozenOptions job_frozen_options(const Job *job) {
+    return (FrozenOptions){job->device, job->recipe->init == RECIPE_INIT_RANDOM, job->reporter};
+}
+
+static bool check_parts(const Job *job, FrozenList parts, Error *error) {
+    for (int64_t index = 0; index < parts.count && !error_failed(error); index++) {
+        frozen_check(parts.items[index], job_frozen_options(job), error);
+    }
+    return !error_failed(error);
+}
+
 bool job_fetch_weights(Job *job, Error *error) {
-    return job->recipe->init == RECIPE_INIT_RANDOM
-               ? model_fetch_frozen(job->model, job->reporter, error)
-               : model_fetch_weights(job->model, job->reporter, error);
+    bool is_fetched = job->recipe->init == RECIPE_INIT_RANDOM
+                          ? model_fetch_frozen(job->model, job->reporter, error)
+                          : model_fetch_weights(job->model, job->reporter, error);
+    return is_fetched && check_parts(job, job->early_parts, error) &&
+           check_parts(job, job->lasting_parts, error);
 }
 
 static bool fill_weights(Job *job, bool only_frozen, Error *error) {
@@ -294,6 +312,10 @@ void job_close(Job *job) {
     if (job->runtime != NULL) {
         runtime_destroy(job->runtime);
     }
+    array_free(&job->lasting_parts);
+    array_free(&job->early_parts);
+    prompts_close(job->prompts);
+    autoencoder_free(&job->autoencoder);
     comm_detach(job->comm);
     device_close(job->device);
     problems_free(&job->eval_problems);

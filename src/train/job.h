@@ -6,6 +6,8 @@
 #include "agent/calls.h"
 #include "data/batcher.h"
 #include "data/problems.h"
+#include "imaging/autoencoder.h"
+#include "imaging/prompts.h"
 #include "models/model.h"
 #include "nn/lora.h"
 #include "runtime/runtime.h"
@@ -62,6 +64,12 @@ typedef struct {
     Dataset *own_eval_dataset;
     Problems problems; // for a command that samples, these two stand in for the data sets
     Problems eval_problems;
+    Autoencoder autoencoder; // these four are for a model that draws images
+    Prompts *prompts;
+    FrozenList early_parts;      // each is on the device alone, before the model is
+    FrozenList lasting_parts;    // and these beside the model
+    bool shows_images;           // it is a run, whose report has some
+    bool evaluates_seen_prompts; // none are held out, so `eval_problems` has the first few
     SandboxOptions sandbox;
     Toolbox *toolbox; // these two only if the recipe names them, and the command samples
     Environment *environment;
@@ -119,6 +127,8 @@ Batcher *job_batcher(const Job *job);
 // In reinforcement learning: the steps of one pass over the problems, and what became of the rows.
 int64_t job_rollouts_per_epoch(const Job *job);
 void job_report_problems(const Job *job, const Reporter *reporter);
+
+FrozenOptions job_frozen_options(const Job *job);
 
 // What the job's model is built with, but for the batch.
 Network job_network(const Job *job, Graph *graph);

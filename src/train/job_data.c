@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "base/random.h"
 #include "data/token_cache.h"
+#include "train/job_images.h"
 #include "train/job_problems.h"
 #include "train/job_turns.h"
 
@@ -227,6 +228,9 @@ static void choose_export(Job *job, const TextTools *tools) {
 bool job_read(Job *job, JobData data, Error *error) {
     const Recipe *recipe = job->recipe;
     TextTools tools = {.end_of_text = -1};
+    if (model_draws_images(job->model)) {
+        return job_read_captions(job, data, error);
+    }
     if (job_data_comes_later(data)) {
         return prepare_to_sample(job, data, &tools, error);
     }

@@ -6,27 +6,23 @@
 #include "base/memory.h"
 #include "data/split.h"
 
+#define IN_REINFORCEMENT "in reinforcement learning"
+
 static bool has_weights(RecipeList list) {
     return list.count > 0 && list.entries[0].weight != 0;
 }
 
-static bool is_unweighted_files(RecipeList list) {
+bool job_list_is_plain(RecipeList list) {
     return !recipe_list_is_random(list) && !has_weights(list);
 }
 
-typedef struct {
-    const char *key;
-    bool holds;
-    const char *need;
-} Rule;
-
-static bool check_rules(const Recipe *recipe, const Rule *rules, int64_t count, Error *error) {
-    for (const Rule *rule = rules; rule < rules + count; rule++) {
+bool job_check_rules(const Recipe *recipe, const char *where, const KeyRule *rules, int64_t count,
+                     Error *error) {
+    for (const KeyRule *rule = rules; rule < rules + count; rule++) {
         if (!rule->holds) {
             const char *origin = recipe_origin(recipe, rule->key);
-            return error_set(error, ERROR_INPUT, "%s%sin reinforcement learning, %s must %s",
-                             origin != NULL ? origin : "", origin != NULL ? ": " : "", rule->key,
-                             rule->need);
+            return error_set(error, ERROR_INPUT, "%s%s%s, %s must %s", origin != NULL ? origin : "",
+                             origin != NULL ? ": " : "", where, rule->key, rule->need);
         }
     }
     return true;
@@ -42,26 +38,26 @@ static bool has_reward(const Recipe *recipe, const char *name) {
 }
 
 static bool check_learning(const Recipe *recipe, Error *error) {
-    const Rule rules[] = {
+    const KeyRule rules[] = {
         {"num_generations", recipe->num_generations > 1,
          "be at least 2, as a prompt's completions are judged against each other"},
         {"temperature", recipe->temperature > 0, "be above 0, or all completions are the same"},
         {"top_k", recipe->top_k != 1, "not be 1, or all completions are the same"},
-        {"eval_dataset", is_unweighted_files(recipe->eval_dataset),
+        {"eval_dataset", job_list_is_plain(recipe->eval_dataset),
          "name files of prompts, without weights"},
         {"dual_clip", recipe->dual_clip == 0 || recipe->dual_clip > 1, "be above 1, or 0 for none"},
         {"overlong_buffer", recipe->overlong_buffer <= recipe->max_new_tokens,
          "be at most max_new_tokens"},
     };
-    return check_rules(recipe, rules, COUNT_OF(rules), error);
+    return job_check_rules(recipe, IN_REINFORCEMENT, rules, COUNT_OF(rules), error);
 }
 
 bool job_check_reinforcement(const Recipe *recipe, JobData data, Error *error) {
-    const Rule rules[] = {
+    const KeyRule rules[] = {
         {"packing", !recipe->packing, "be false, as batch_size counts prompts"},
         {"eos_token", recipe->eos_token == NULL,
          "be unset: the model's own tokens end a completion"},
-        {"dataset", is_unweighted_files(recipe->dataset), "name files of prompts, without weights"},
+        {"dataset", job_list_is_plain(recipe->dataset), "name files of prompts, without weights"},
         {"environment", recipe->environment != NULL || !has_reward(recipe, "environment"),
          "be set, for reward=environment"},
         {"batch_size", recipe_prompts_per_step(recipe) * recipe->num_generations <= 1 << 24,
@@ -69,7 +65,7 @@ bool job_check_reinforcement(const Recipe *recipe, JobData data, Error *error) {
     };
     bool learns = data != JOB_DATASET;
     if ((learns && !check_learning(recipe, error)) ||
-        !check_rules(recipe, rules, COUNT_OF(rules), error)) {
+        !job_check_rules(recipe, IN_REINFORCEMENT, rules, COUNT_OF(rules), error)) {
         return false;
     }
     return recipe->max_new_tokens < recipe->max_length ||
@@ -106,6 +102,11 @@ bool job_read_problems(Job *job, const TextTools *tools, Error *error) {
     if (job->eval_sources.count > 0) {
         return read_all(recipe, &job->eval_sources, tools, &job->eval_problems, error);
     }
+    return job_split_problems(job, error);
+}
+
+bool job_split_problems(Job *job, Error *error) {
+    const Recipe *recipe = job->recipe;
     DatasetOptions options = {.held_out = recipe->validation_split, .seed = (uint64_t)recipe->seed};
     Split split;
     if (!split_plan(&options, job->problems.list.count, &split, error)) {
@@ -121,7 +122,7 @@ int64_t job_rollouts_per_epoch(const Job *job) {
 
 void job_report_problems(const Job *job, const Reporter *reporter) {
     problems_report(&job->problems, "dataset", reporter);
-    if (job_has_held_out_data(job)) {
+    if (job_has_held_out_data(job) && !job->evaluates_seen_prompts) {
         problems_report(&job->eval_problems, "eval_dataset", reporter);
     }
 }

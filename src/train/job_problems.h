@@ -7,3 +7,19 @@
 bool job_check_reinforcement(const Recipe *recipe, JobData data, Error *error);
 
 bool job_read_problems(Job *job, const TextTools *tools, Error *error);
+
+// Moves the `validation_split` of the problems to `eval_problems`.
+bool job_split_problems(Job *job, Error *error);
+
+typedef struct {
+    const char *key;
+    bool holds;
+    const char *need; // follows "must"
+} KeyRule;
+
+// Refuses the first that does not hold. The message starts with `where`.
+bool job_check_rules(const Recipe *recipe, const char *where, const KeyRule *rules, int64_t count,
+                     Error *error);
+
+// Whether it names files, and gives them no weights.
+bool job_list_is_plain(RecipeList list);

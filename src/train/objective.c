@@ -5,6 +5,7 @@
 #include "nn/dpo.h"
 #include "nn/loss.h"
 #include "train/objective_extra.h"
+#include "train/objective_flow.h"
 #include "train/objective_policy.h"
 #include "train/precision.h"
 
@@ -74,6 +75,10 @@ static Value task_loss_sum(const Job *job, const Head *head, const Network *netw
 
 Objective objective_build(Graph *graph, const Job *job, ObjectiveUse use, BatchSize capacity,
                           int64_t head_chunks) {
+    if (model_draws_images(job->model)) {
+        Value sum = flow_loss_sum(graph, job, use, capacity.sequences);
+        return (Objective){sum, sum};
+    }
     int64_t granule = granule_for(job);
     Shape per_token =
         graph_token_axis(graph, (TokenAxis){"tokens", round_up(capacity.tokens, granule), granule});
@@ -140,6 +145,10 @@ static void feed_targets(Executable *executable, const Batch *batch) {
 
 void objective_feed(Executable *executable, const Batch *batch, Int32Array *spans) {
     spans->count = 0;
+    if (flow_is_program(executable)) {
+        flow_feed(executable, batch, spans);
+        return;
+    }
     for (int64_t sequence = 0; sequence < batch->size.sequences; sequence++) {
         array_push(spans, batch->offsets[sequence]);
         array_push(spans, batch->offsets[sequence + 1] - batch->offsets[sequence]);
@@ -168,6 +177,9 @@ static bool read_rewards(Executable *executable, const Batch *batch, RewardSums 
 }
 
 bool objective_read(Executable *executable, Batch *batch, LossSums *sums, Error *error) {
+    if (flow_is_program(executable)) {
+        return flow_read(executable, batch, &sums->policy, error);
+    }
     if (!extra_read(executable, sums, error)) {
         return false;
     }

@@ -1,7 +1,13 @@
 // The output head in chunks, from which each task makes its loss. For the files of the objective.
 #pragma once
 
+#include <stddef.h>
+
 #include "train/objective.h"
+
+// One field of an input whose rows are structs of floats: [rows, 1].
+#define COLUMN_OF(graph, rows, Type, field)                                                        \
+    graph_slice(graph, rows, 1, (int64_t)(offsetof(Type, field) / sizeof(float)), 1)
 
 // What one of a chunk's inputs or outputs is called. Its token axis has the name of its "targets".
 typedef struct {

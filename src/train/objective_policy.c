@@ -1,7 +1,5 @@
 #include "train/objective_policy.h"
 
-#include <stddef.h>
-
 #include "base/memory.h"
 #include "nn/loss.h"
 #include "nn/policy.h"
@@ -57,30 +55,32 @@ static Value report_log_probabilities(const Builder *builder, Value logits, int6
     return now;
 }
 
-static Value sampled_column(const Builder *builder, int64_t chunk, size_t offset) {
+Value policy_sampled_input(Graph *graph, const char *name, Shape rows) {
     Shape row = SHAPE(sizeof(SampledTarget) / sizeof(float));
-    Value sampled = graph_input(builder->graph, chunk_name("sampled", chunk).text, DTYPE_F32,
-                                shape_with_rows(builder->head->chunks[chunk], row));
-    return graph_slice(builder->graph, sampled, 1, (int64_t)(offset / sizeof(float)), 1);
+    return graph_input(graph, name, DTYPE_F32, shape_with_rows(rows, row));
 }
 
-#define SAMPLED(builder, chunk, field)                                                             \
-    sampled_column(builder, chunk, offsetof(SampledTarget, field))
+static Value sampled_of(const Builder *builder, int64_t chunk) {
+    return policy_sampled_input(builder->graph, chunk_name("sampled", chunk).text,
+                                builder->head->chunks[chunk]);
+}
 
-static Terms token_terms(const Builder *builder, int64_t chunk, Value now) {
+#define SAMPLED(graph, sampled, field) COLUMN_OF(graph, sampled, SampledTarget, field)
+
+static Terms token_terms(const Builder *builder, Value sampled, Value now) {
     Graph *graph = builder->graph;
     Value is_on_policy = graph_binary(graph, OP_LESS, graph_constant_like(graph, now, 0),
-                                      SAMPLED(builder, chunk, is_on_policy));
+                                      SAMPLED(graph, sampled, is_on_policy));
     Value old = graph_select(graph, is_on_policy, graph_unary(graph, OP_STOP_GRADIENT, now),
-                             SAMPLED(builder, chunk, old_log_probability));
-    Value weight = SAMPLED(builder, chunk, weight);
+                             SAMPLED(graph, sampled, old_log_probability));
+    Value weight = SAMPLED(graph, sampled, weight);
     double cap = builder->recipe->importance_cap;
     if (cap > 0) {
-        Value gap = graph_subtract(graph, old, SAMPLED(builder, chunk, drawn_log_probability));
+        Value gap = graph_subtract(graph, old, SAMPLED(graph, sampled, drawn_log_probability));
         weight = graph_multiply(graph, weight, nn_importance_weight(graph, gap, cap));
     }
     return (Terms){graph_subtract(graph, now, old),
-                   graph_multiply(graph, weight, SAMPLED(builder, chunk, advantage))};
+                   graph_multiply(graph, weight, SAMPLED(graph, sampled, advantage))};
 }
 
 static void add_clipped_loss(const Builder *builder, Terms terms, Totals *totals) {
@@ -112,11 +112,10 @@ static Terms add_to_sequences(const Builder *builder, Terms sums, Terms terms, i
     };
 }
 
-static void add_divergence(const Builder *builder, int64_t chunk, Value now, Value reference,
+static void add_divergence(const Builder *builder, Value sampled, Value divergence,
                            Totals *totals) {
     Graph *graph = builder->graph;
-    Value divergence = nn_sampled_divergence(graph, now, reference);
-    Value weighted = graph_multiply(graph, divergence, SAMPLED(builder, chunk, weight));
+    Value weighted = graph_multiply(graph, divergence, SAMPLED(graph, sampled, weight));
     add_total(graph, &totals->loss, graph_scale(graph, weighted, builder->recipe->kl_coefficient));
     add_total(graph, &totals->divergence, divergence);
 }
@@ -142,6 +141,15 @@ static bool takes_whole_sequences(const Recipe *recipe) {
     return recipe->ratio_level == RECIPE_LEVEL_SEQUENCE && recipe_updates_per_step(recipe) > 1;
 }
 
+// Returns the loss.
+static Value report_totals(Graph *graph, Totals totals) {
+    graph_output(graph, "clipped_sum", totals.clipped);
+    if (totals.divergence != 0) {
+        graph_output(graph, "divergence_sum", totals.divergence);
+    }
+    return totals.loss;
+}
+
 Value policy_loss_sum(const Recipe *recipe, const Head *head, const Network *policy) {
     Graph *graph = policy->graph;
     Builder builder = {recipe, head, graph};
@@ -154,25 +162,34 @@ Value policy_loss_sum(const Recipe *recipe, const Head *head, const Network *pol
         Value logits = tempered_logits(&builder, body, chunk);
         Value now = report_log_probabilities(&builder, logits, chunk);
         add_total(graph, &totals.entropy, nn_entropy(graph, logits));
-        Terms tokens = token_terms(&builder, chunk, now);
+        Value sampled = sampled_of(&builder, chunk);
+        Terms tokens = token_terms(&builder, sampled, now);
         if (takes_whole_sequences(recipe)) {
             sequences = add_to_sequences(&builder, sequences, tokens, chunk);
         } else {
             add_clipped_loss(&builder, tokens, &totals);
         }
         if (reference != NULL) {
-            add_divergence(&builder, chunk, now, reference[chunk], &totals);
+            add_divergence(&builder, sampled, nn_sampled_divergence(graph, now, reference[chunk]),
+                           &totals);
         }
     }
     if (takes_whole_sequences(recipe)) {
         add_clipped_loss(&builder, sequences, &totals);
     }
     graph_output(graph, "entropy_sum", totals.entropy);
-    graph_output(graph, "clipped_sum", totals.clipped);
-    if (reference != NULL) {
-        graph_output(graph, "divergence_sum", totals.divergence);
+    return report_totals(graph, totals);
+}
+
+Value policy_loss_of_actions(const Recipe *recipe, Graph *graph, Value sampled, Value now,
+                             Value divergence) {
+    Builder builder = {recipe, NULL, graph};
+    Totals totals = {0};
+    add_clipped_loss(&builder, token_terms(&builder, sampled, now), &totals);
+    if (divergence != 0) {
+        add_divergence(&builder, sampled, divergence, &totals);
     }
-    return totals.loss;
+    return report_totals(graph, totals);
 }
 
 Value policy_score_sum(const Recipe *recipe, const Head *head, const Network *policy) {
@@ -215,6 +232,10 @@ bool policy_read(Executable *executable, Batch *batch, PolicySums *sums, Error *
             return false;
         }
     }
+    return policy_read_sums(executable, sums, error);
+}
+
+bool policy_read_sums(Executable *executable, PolicySums *sums, Error *error) {
     return add_output(executable, "entropy_sum", &sums->entropy, error) &&
            add_output(executable, "clipped_sum", &sums->clipped, error) &&
            add_output(executable, "divergence_sum", &sums->divergence, error);

@@ -51,7 +51,7 @@ void progress_introduce(const Job *job, const Task *task, const RateSchedule *sc
                    schedule->total_steps, task->steps_per_epoch, schedule->warmup_steps);
 
     int64_t longest = task->workload.training.unit.longest;
-    if (longest > model_facts(job->model)->longest) {
+    if (!model_draws_images(job->model) && longest > model_facts(job->model)->longest) {
         report_message(reporter,
                        "warning: a row has %" PRId64 " tokens; the model was made for %" PRId64,
                        longest, model_facts(job->model)->longest);

@@ -1,5 +1,7 @@
 #include "train/ranks.h"
 
+#include "base/wait.h"
+
 int64_t ranks_follow(Comm *comm, int64_t number) {
     comm_broadcast(comm, 0, &number, sizeof number);
     return number;
@@ -13,6 +15,10 @@ int64_t ranks_most(Comm *comm, int64_t number) {
     int64_t negated = -number;
     comm_least(comm, &negated, 1);
     return -negated;
+}
+
+bool ranks_must_stop(Comm *comm, const atomic_int *stop) {
+    return ranks_most(comm, stop_was_asked(stop)) != 0;
 }
 
 int64_t ranks_total(Comm *comm, int64_t number) {
@@ -101,4 +107,9 @@ bool ranks_check_alike(Comm *comm, json_object *facts, Error *error) {
     }
     json_object_put(facts);
     return !error_failed(error);
+}
+
+RankShare rank_share(const Comm *comm, int64_t count) {
+    return (RankShare){count * comm_rank(comm) / comm_size(comm),
+                       count * (comm_rank(comm) + 1) / comm_size(comm)};
 }

@@ -90,7 +90,7 @@ const RecipeKey RECIPE_KEYS[] = {
     {KEY(save_total_limit, KEY_INTEGER, "2", "How many of the last checkpoints are kept"),
      AT_LEAST(1)},
     {KEY(eval_steps, KEY_INTEGER, "0", "Steps between evaluations; 0 makes none in mid-run"),
-     AT_LEAST(0)},
+     AT_LEAST(0), FLOW_MATCHING("250"), FLOW_GRPO("10")},
 
     {KEY(optimizer, KEY_CHOICE, "adamw", "The update rule"), .group = "Optimizer", LEARNING,
      .choices = "adamw muon"},
@@ -275,7 +275,7 @@ const RecipeKey RECIPE_KEYS[] = {
      LEARNING_IN_RL},
     {KEY(move_sequences, KEY_BOOLEAN, "true", "Move unfinished completions from busy ranks to idle ones")},
     {KEY(eval_generations, KEY_INTEGER, NULL, "The k of held-out pass@k; if unset, num_generations"),
-     RANGE(1, 65536)},
+     RANGE(1, 65536), FLOW_GRPO("1")},
 
     {KEY(system_prompt, KEY_TEXT, NULL, "The system message with which chat starts"),
      .group = "Serving"},

@@ -12,6 +12,7 @@
 #define RUN_LOADS_FILE "expert_load.json"
 #define RUN_REPORT_FILE "report.html"
 #define RUN_EVENTS_FOLDER "tensorboard"
+#define RUN_SAMPLES_FOLDER "samples"
 #define RUN_PROFILE_FILE "profile.json"
 #define RUN_TRACE_FILE "profile.trace.json"
 

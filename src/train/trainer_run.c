@@ -28,9 +28,8 @@ static bool is_multiple(int64_t step, int64_t interval) {
     return interval > 0 && step % interval == 0;
 }
 
-// A signal reaches ranks at different moments, or only one of them.
 static bool must_stop(const Loop *loop) {
-    return ranks_most(loop->trainer->job.comm, *loop->stop) != 0;
+    return ranks_must_stop(loop->trainer->job.comm, loop->stop);
 }
 
 static bool lacks_evaluation(const Trainer *trainer) {

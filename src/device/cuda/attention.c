@@ -7,10 +7,10 @@ enum {
     ROW_BUCKET = 128, // the runtime pads a count of rows to a multiple of this
 };
 
-bool cuda_attention_is_plain_causal(const AttentionCall *call) {
-    return call->dtype == DTYPE_BF16 && call->same_spans && call->options.causal &&
-           call->options.window == 0 && call->options.page_size == 0 && call->sequences > 0 &&
-           call->query_rows > 0 && call->query_rows == call->key_rows;
+bool cuda_attention_is_plain(const AttentionCall *call) {
+    return call->dtype == DTYPE_BF16 && call->same_spans && call->options.window == 0 &&
+           call->options.page_size == 0 && call->sequences > 0 && call->query_rows > 0 &&
+           call->query_rows == call->key_rows;
 }
 
 AttentionArguments cuda_attention_arguments(const AttentionCall *call) {

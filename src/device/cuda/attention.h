@@ -4,7 +4,7 @@
 #include "device/cuda/gpu.h"
 
 // In bf16, with the same spans on both sides, and with no window or pages.
-bool cuda_attention_is_plain_causal(const AttentionCall *call);
+bool cuda_attention_is_plain(const AttentionCall *call);
 
 // All but the scratch.
 AttentionArguments cuda_attention_arguments(const AttentionCall *call);

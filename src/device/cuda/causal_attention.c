@@ -50,8 +50,8 @@ bool causal_attention_takes(const Gpu *gpu, const CoarseCall *call) {
         return false;
     }
     return gpu->capability == HOPPER_CAPABILITY && !gpu->options.deterministic &&
-           cuda_attention_is_plain_causal(attention) && has_suitable_heads(attention) &&
-           lies_well(call);
+           cuda_attention_is_plain(attention) && attention->options.causal &&
+           has_suitable_heads(attention) && lies_well(call);
 }
 
 static CausalArguments lay_out(const CoarseCall *call, ScratchCursor *scratch) {

@@ -89,7 +89,7 @@ static bool has_aligned_inputs(const AttentionCall *call) {
 
 // Whether cuDNN may take this call, or the same with fewer sequences.
 static bool is_covered(FusedAttention *fused, const AttentionCall *call) {
-    if (!cuda_attention_is_plain_causal(call)) {
+    if (!cuda_attention_is_plain(call)) {
         return false;
     }
     if (!has_fused_heads(call)) {
@@ -114,7 +114,8 @@ static FusedShape describe_shape(const Gpu *gpu, const CoarseCall *call) {
         .backward = backward,
         .deterministic = backward && gpu->options.deterministic,
         .dense = dense,
-        .masks_padding = !dense && gpu->capability != HOPPER,
+        .causal = attention->options.causal,
+        .masks_padding = !dense && (gpu->capability != HOPPER || !attention->options.causal),
         .sequences = attention->sequences,
         .longest = round_up(attention->longest, TILE_ROWS),
         .heads = attention->heads,
@@ -367,7 +368,7 @@ int64_t fused_attention_scratch_bytes(FusedAttention *fused, const CoarseCall *c
 }
 
 bool fused_attention_prepare(FusedAttention *fused, const CoarseCall *call) {
-    return cuda_attention_is_plain_causal(&call->attention) &&
+    return cuda_attention_is_plain(&call->attention) &&
            decline(fused->gpu,
                    "ingot was built without the headers of cuDNN 9; install them and build again");
 }

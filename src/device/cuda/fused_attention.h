@@ -1,5 +1,5 @@
-// Attention through cuDNN's fused kernels: bf16, causal, and with the same spans on both sides.
-// Where such a call is left to the general kernels all the same, the reporter is told why.
+// Attention through cuDNN's fused kernels: bf16, with no window, and with the same spans on both
+// sides. Where such a call is left to the general kernels all the same, the reporter is told why.
 #pragma once
 
 #include "device/cuda/gpu.h"

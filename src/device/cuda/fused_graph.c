@@ -119,6 +119,9 @@ static CudnnTensor mask_padding(Builder *self, CudnnTensor scores) {
 }
 
 static CudnnTensor mask_future(Builder *self, CudnnTensor scores) {
+    if (!self->shape->causal) {
+        return scores;
+    }
     CudnnTensor row = positions(self, scores, 2, CUDNN_DATA_FLOAT);
     CudnnTensor column = positions(self, scores, 3, CUDNN_DATA_FLOAT);
     return keep_where(self, scores, test(self, CUDNN_POINTWISE_CMP_GE, row, column),

@@ -1,4 +1,4 @@
-// Causal attention over packed sequences in bf16, as the graphs that cuDNN recognizes as its fused
+// Attention over packed sequences in bf16, as the graphs that cuDNN recognizes as its fused
 // kernels. cuDNN matches them as patterns: it does not run the operations one by one.
 #pragma once
 
@@ -23,6 +23,7 @@ typedef struct {
     // All sequences are `longest` long. There are no lengths, offsets or stored shares, and the
     // statistics and the scratch are in cuDNN's own order, [sequences, heads, longest, size].
     int64_t dense;
+    int64_t causal;
     // On Hopper the causal mask and the products' lengths are enough to hide what lies past a
     // sequence's end. NVIDIA's own graphs mask it again, for a tenth of the forward kernel's time.
     int64_t masks_padding;

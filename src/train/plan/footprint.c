@@ -170,13 +170,15 @@ static Footprint add_overheads(const Census *census) {
     Footprint footprint = census->footprint;
     MemoryParts *parts = &footprint.parts;
     parts->workspace += census->own_bytes;
+    int64_t frozen = max64(machine->lasting_bytes, machine->early_bytes - sum_of(*parts));
     ProgramSizes sizes = census->sizes;
     sizes.parameters = footprint.parameters;
     sizes.tensor_bytes = machine_is_cpu(machine) ? sum_of(*parts) : footprint.offloaded_bytes;
-    footprint.host_bytes = max64(sizes.tensor_bytes + machine_host_overhead(machine, sizes),
-                                 machine->process.reading_bytes);
+    int64_t on_host =
+        machine_host_overhead(machine, sizes) + (machine_is_cpu(machine) ? frozen : 0);
+    footprint.host_bytes = max64(sizes.tensor_bytes + on_host, machine->process.reading_bytes);
     int64_t on_gpu = machine_gpu_overhead(census->recorded_steps, footprint.offloaded_bytes) +
-                     census->group_bytes;
+                     census->group_bytes + frozen;
     footprint.overhead_bytes =
         machine_is_cpu(machine) ? footprint.host_bytes - sizes.tensor_bytes : on_gpu;
     parts->workspace += footprint.overhead_bytes;
@@ -206,6 +208,30 @@ Footprint footprint_of(const Machine *machine, Program *const *programs, int cou
         census.sizes.workspace_bytes = census.footprint.shared_bytes;
     }
     return add_overheads(&census);
+}
+
+// What the program adds to a process that has none.
+static int64_t frozen_bytes(const Machine *machine, const Frozen *frozen, Error *error) {
+    Machine bare = *machine;
+    bare.process.reading_bytes = 0;
+    Program *program = frozen_outline(frozen, machine->device, error);
+    int64_t with = footprint_of(&bare, &program, 1, 1).peak_bytes;
+    program_destroy(program);
+    return with - footprint_of(&bare, NULL, 0, 1).peak_bytes;
+}
+
+bool footprint_add_frozen(Machine *machine, const Job *job, Error *error) {
+    int64_t early = 0;
+    int64_t lasting = 0;
+    for (int64_t index = 0; index < job->early_parts.count; index++) {
+        early = max64(early, frozen_bytes(machine, job->early_parts.items[index], error));
+    }
+    for (int64_t index = 0; index < job->lasting_parts.count; index++) {
+        lasting += frozen_bytes(machine, job->lasting_parts.items[index], error);
+    }
+    machine->early_bytes = early;
+    machine->lasting_bytes = lasting;
+    return !error_failed(error);
 }
 
 Footprint footprint_worse(Footprint a, Footprint b) {

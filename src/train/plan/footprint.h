@@ -22,7 +22,7 @@ typedef struct {
     int64_t state_bytes;    // of the peak
     int64_t shared_bytes;   // of the peak: the runtime's workspace, which the programs use in turn
     int64_t cache_bytes;    // of that
-    int64_t overhead_bytes; // of the peak: what is no tensor
+    int64_t overhead_bytes; // of the peak: what is no tensor of the programs
     int64_t offloaded_bytes;
     int64_t checkpoint_bytes;
 
@@ -35,6 +35,9 @@ typedef struct {
 // NULL programs are skipped. The rank takes so many micro-batches in a step.
 Footprint footprint_of(const Machine *machine, Program *const *programs, int count,
                        int64_t micro_batches);
+
+// Makes every later footprint on the machine count the job's frozen parts, as overhead.
+bool footprint_add_frozen(Machine *machine, const Job *job, Error *error);
 
 // The one with the higher peak, but with the larger needs of the two on the host.
 Footprint footprint_worse(Footprint a, Footprint b);

@@ -73,6 +73,9 @@ static bool check_sizes(const Job *job, int32_t ranks, Wish wish, Error *error) 
         return REFUSE(error, "tp × pp × cp is %" PRId64 ", which does not divide the %d ranks",
                       tp * pp * cp, ranks);
     }
+    if (tp * cp > 1 && model_draws_images(job->model)) {
+        return REFUSE(error, "tp and cp do not split a model that draws images; use fsdp or pp");
+    }
     if (pp > config->layers) {
         return REFUSE(error, "pp=%" PRId64 " is more than the model's %" PRId64 " layers", pp,
                       config->layers);

@@ -33,7 +33,9 @@ typedef struct {
     int64_t limit;      // for each rank, as the next is
     int64_t host_limit; // INT64_MAX if the host is not known
     Process process;
-    bool has_full_units; // as random tokens give, so that a GPU records few sizes of batch
+    bool has_full_units;   // as random tokens give, so that a GPU records few sizes of batch
+    int64_t early_bytes;   // what the largest of the job's early parts takes
+    int64_t lasting_bytes; // and all its lasting ones
     Speeds speeds;
     Links links;
 } Machine;

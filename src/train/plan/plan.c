@@ -104,7 +104,7 @@ static bool make(Plan *plan, const Job *job, int32_t ranks, Workload workload,
     *plan = (Plan){.workload = workload};
     Process process = process_describe(job, workload, earlier != NULL);
     machine_describe_ranks(&plan->machine, job, process, ranks);
-    if (comm_rank(job->comm) == 0) {
+    if (comm_rank(job->comm) == 0 && footprint_add_frozen(&plan->machine, job, error)) {
         choose(plan, job, earlier, error);
     }
     comm_broadcast(job->comm, 0, error, sizeof *error); // a refusal is no fault of rank 0's

@@ -65,7 +65,7 @@ static int64_t problem_bytes(const Job *job) {
 
 static int64_t data_bytes(const Job *job) {
     const Recipe *recipe = job->recipe;
-    if (recipe_is_reinforcement(recipe)) {
+    if (recipe_is_reinforcement(recipe) || model_draws_images(job->model)) {
         return problem_bytes(job);
     }
     if (job->dataset == NULL) {
@@ -115,7 +115,7 @@ Process process_describe(const Job *job, Workload workload, bool resumes) {
         .known_bytes = PROGRAM_BYTES + library_bytes(job) + data_bytes(job) +
                        (int64_t)thread_pool_size(job->threads) * BYTES_PER_THREAD,
         .resident_bytes = host_resident_bytes(),
-        .history_bytes = history_bytes(job, workload),
+        .history_bytes = history_bytes(job, workload) + workload.host_bytes,
         .saves = job->recipe->save && workload.training.units > 0,
         .resumes = resumes,
     };

@@ -88,7 +88,8 @@ static bool use_nf4(Trial *trial) {
 
 static bool shorten(Trial *trial, int64_t max_length) {
     bool samples = trial->workload.rollouts.sequences > 0; // then it would only drop prompts
-    if (samples || max_length < SHORTEST_SUGGESTED || max_length >= trial->recipe.max_length) {
+    if (samples || recipe_is_flow(&trial->recipe) || max_length < SHORTEST_SUGGESTED ||
+        max_length >= trial->recipe.max_length) {
         return false;
     }
     trial->workload = workload_shortened(trial->workload, &trial->recipe, max_length);

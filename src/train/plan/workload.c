@@ -1,12 +1,14 @@
 #include "train/plan/workload.h"
 
 #include "base/integer.h"
+#include "train/job_images.h"
 #include "train/rate_schedule.h"
 
 enum {
     SHORTEST_ROW = 8,          // so short that real data has no more rows in a window
     COMPLETIONS_IN_A_UNIT = 4, // at most, where they are short
     MOST_DRAFT_TOKENS = 1 << 25,
+    LATENTS_UNDER_WAY = 8,
 };
 
 static int64_t sequences_in_a_row(const Recipe *recipe) {
@@ -77,6 +79,38 @@ Workload workload_of_problems(const Job *job) {
     };
     plan_drafts(job, &workload);
     return workload;
+}
+
+// Each image has its path of latents and its pixels, and while it is computed, copies of its inputs
+// and of what ranks pass to each other.
+static int64_t image_host_bytes(const Job *job, int64_t prompts, int64_t images) {
+    const Recipe *recipe = job->recipe;
+    ImageSizes sizes = job_image_sizes(job);
+    int64_t latents =
+        (recipe->sampling_steps + LATENTS_UNDER_WAY) * sizes.latents * (int64_t)sizeof(float);
+    int64_t pixels = recipe->width * recipe->height * IMAGE_CHANNELS;
+    int64_t text = sizes.text * dtype_size(job_dtype(job));
+    return images * (latents + pixels + 2 * text) + prompts * text +
+           sizes.text * (int64_t)sizeof(float);
+}
+
+Workload workload_of_images(const Job *job) {
+    const Recipe *recipe = job->recipe;
+    int64_t problems = job->problems.list.count > 0 ? job->problems.list.count : INT64_MAX;
+    bool has_groups = recipe->task != RECIPE_TASK_FLOW_MATCHING;
+    int64_t group = has_groups ? recipe->num_generations : 1;
+    int64_t prompts = min64(recipe_prompts_per_step(recipe), problems);
+    int64_t units = min64(recipe->batch_size, problems) * group * job_trained_times(job);
+    BatchSize unit = job_image_sizes(job).unit;
+    return (Workload){
+        .training = {unit, units},
+        .usual_step = batch_size_times(unit, units),
+        .steps = job->problems.list.count > 0
+                     ? rate_schedule_from_recipe(recipe, job_rollouts_per_epoch(job)).total_steps
+                     : max64(recipe->max_steps, 0),
+        .evaluation = {unit, prompts * group},
+        .host_bytes = image_host_bytes(job, prompts, prompts * group),
+    };
 }
 
 Workload workload_of_recipe(const Recipe *recipe) {

@@ -26,6 +26,7 @@ typedef struct {
     int64_t steps;        // 0 if that is not known
     Units evaluation;     // all that runs forward only
     Rollouts rollouts;
+    int64_t host_bytes; // what a step keeps there, besides its programs' inputs
 } Workload;
 
 // Of the job's data sets, given the batcher of the first.
@@ -33,6 +34,10 @@ Workload workload_of_data(const Job *job, const Batcher *batcher);
 
 // For reinforcement learning. If the job has read no problems, all prompts are as long as can be.
 Workload workload_of_problems(const Job *job);
+
+// For a model that draws images, whose unit is one of them at one time. It samples with the program
+// of evaluation. If the job has read no problems, they are taken to be many.
+Workload workload_of_images(const Job *job);
 
 // For data that has not been read: every unit is as long as it can be.
 Workload workload_of_recipe(const Recipe *recipe);
