@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "cli/command.h"
 #include "rl/score_rows.h"
+#include "train/job.h"
 
 enum {
     FAILURES_SHOWN = 5
@@ -94,6 +95,27 @@ static void report_mean(const Reporter *reporter, const char *indent, const char
     buffer_free(&line);
 }
 
+// Opens a device only if a reward has a network. Close it after the rewards.
+static bool load_networks(const Invocation *invocation, Rewards *rewards, DeviceOptions *options,
+                          Device **device, Error *error) {
+    FrozenList networks = {0};
+    rewards_list_frozen(rewards, &networks);
+    bool has_any = networks.count > 0;
+    array_free(&networks);
+    if (!has_any) {
+        return true;
+    }
+    const Recipe *recipe = invocation->recipe;
+    *options = (DeviceOptions){
+        .kind = job_device_kind(recipe->device),
+        .threads = thread_pool_create(recipe->threads == RECIPE_AUTO ? 0 : (int)recipe->threads),
+        .reporter = invocation->reporter,
+    };
+    *device = device_open(options, error);
+    FrozenOptions loading = {*device, .reporter = invocation->reporter};
+    return *device != NULL && rewards_load(rewards, loading, error);
+}
+
 static bool run(const Invocation *invocation, Error *error) {
     const Reporter *reporter = invocation->reporter;
     Rewards *rewards =
@@ -103,13 +125,22 @@ static bool run(const Invocation *invocation, Error *error) {
     }
     int64_t count = rewards_count(rewards);
     Printer printer = {invocation, rewards, .parts = NEW_ARRAY(Mean, count)};
-    if (score_rows(invocation->recipe, rewards, reporter, print_verdict, &printer, error)) {
+    DeviceOptions options = {0};
+    Device *device = NULL;
+    if (load_networks(invocation, rewards, &options, &device, error) &&
+        score_rows(invocation->recipe, rewards, reporter, print_verdict, &printer, error)) {
         report_mean(reporter, "", "reward", printer.total);
         for (int64_t part = 0; count > 1 && part < count; part++) {
             report_mean(reporter, "  ", rewards_label(rewards, part), printer.parts[part]);
         }
     }
     rewards_close(rewards);
+    if (device != NULL) {
+        device_close(device);
+    }
+    if (options.threads != NULL) {
+        thread_pool_destroy(options.threads);
+    }
     free(printer.parts);
     buffer_free(&printer.text);
     return !error_failed(error);
@@ -117,12 +148,15 @@ static bool run(const Invocation *invocation, Error *error) {
 
 const Command COMMAND_SCORE = {
     .name = "score",
-    .summary = "Try rewards on a file of completions",
+    .summary = "Try rewards on a file of completions or images",
     .usage = "dataset=FILE reward=REWARD",
     .details =
-        "Applies the rewards to each row's completion, with the row's other columns. It needs no\n"
-        "model. Weights and options go in a list: reward=\"[math, {name: format, weight: 0.2}]\".\n"
+        "Applies the rewards to each row's completion, or to the PNG file that its column `image`\n"
+        "names, with the row's other columns. It needs no model. Weights and options go in a "
+        "list:\n"
+        "reward=\"[math, {name: format, weight: 0.2}]\".\n"
         "With --json: a line for each row, with row, reward (null if it failed) and parts.",
-    .keys = "dataset columns data_format skip_bad_rows reward " SANDBOX_KEYS,
+    .keys =
+        "dataset columns data_format skip_bad_rows reward device precision threads " SANDBOX_KEYS,
     .run = run,
 };

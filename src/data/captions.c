@@ -17,23 +17,28 @@ typedef struct {
     Buffer cell;
 } Loader;
 
-// Replaces what the loader's cell held.
-static bool read_cell(Loader *loader, const Row *row, Column column, Error *error) {
-    buffer_truncate(&loader->cell, 0);
-    if (!row_append_text(row, column, &loader->cell, error)) {
+// Replaces what `cell` held.
+static bool read_cell(Buffer *cell, const Row *row, Column column, Error *error) {
+    buffer_truncate(cell, 0);
+    if (!row_append_text(row, column, cell, error)) {
         return false;
     }
-    return (int64_t)strlen(buffer_string(&loader->cell)) == loader->cell.size ||
+    return (int64_t)strlen(buffer_string(cell)) == cell->size ||
            error_set(error, ERROR_INPUT, "\"%s\": the text holds a zero byte", row->keys[column]);
+}
+
+bool caption_choose(json_object *object, const RowOptions *options, Row *row, Column *column,
+                    Error *error) {
+    static const Column CHOICES[] = {COLUMN_PROMPT, COLUMN_CAPTION, COLUMN_TEXT, COLUMN_COUNT};
+    return row_choose(object, options, CHOICES, row, column, error);
 }
 
 static bool read_caption(Loader *loader, Problems *problems, Problem *problem, json_object *object,
                          Error *error) {
-    static const Column CHOICES[] = {COLUMN_PROMPT, COLUMN_CAPTION, COLUMN_TEXT, COLUMN_COUNT};
     Row row;
     Column column;
-    if (!row_choose(object, &problem->source->rows, CHOICES, &row, &column, error) ||
-        !read_cell(loader, &row, column, error)) {
+    if (!caption_choose(object, &problem->source->rows, &row, &column, error) ||
+        !read_cell(&loader->cell, &row, column, error)) {
         return false;
     }
     // An image without words teaches the model what to draw for no prompt.
@@ -77,33 +82,51 @@ static bool check_png(const char *path, Error *error) {
     return !error_failed(error);
 }
 
-static bool read_image(Loader *loader, Problems *problems, Problem *problem, json_object *object,
-                       Error *error) {
-    static const Column CHOICES[] = {COLUMN_IMAGE, COLUMN_COUNT};
-    Row row;
-    Column column;
-    if (!row_choose(object, &problem->source->rows, CHOICES, &row, &column, error)) {
-        return false;
-    }
-    if (holds_image_bytes(row.values[column])) {
+static bool read_image_name(Row *row, Buffer *name, Error *error) {
+    const char *key = row->keys[COLUMN_IMAGE];
+    json_object **value = &row->values[COLUMN_IMAGE];
+    if (holds_image_bytes(*value)) {
         return error_set(error, ERROR_INPUT,
                          "\"%s\": images inside a data file are not read; save each as a PNG "
                          "file, and give its path",
-                         row.keys[column]);
+                         key);
     }
-    if (json_member(row.values[column], "path") != NULL) {
-        row.values[column] = json_member(row.values[column], "path");
+    if (json_member(*value, "path") != NULL) {
+        *value = json_member(*value, "path");
     }
-    if (!read_cell(loader, &row, column, error)) {
+    if (!read_cell(name, row, COLUMN_IMAGE, error)) {
         return false;
     }
-    const char *name = buffer_string(&loader->cell);
-    if (has_prefix(name, "http://") || has_prefix(name, "https://")) {
-        return error_set(error, ERROR_INPUT,
-                         "\"%s\": images are not downloaded; give a file's path", row.keys[column]);
+    const char *text = buffer_string(name);
+    return (!has_prefix(text, "http://") && !has_prefix(text, "https://")) ||
+           error_set(error, ERROR_INPUT, "\"%s\": images are not downloaded; give a file's path",
+                     key);
+}
+
+const char *caption_find_image(json_object *object, const RowOptions *options, const DataFile *file,
+                               Arena *arena, Error *error) {
+    static const Column CHOICES[] = {COLUMN_IMAGE, COLUMN_COUNT};
+    Row row;
+    Column column;
+    Buffer name = {0};
+    const char *path = NULL;
+    if (row_choose(object, options, CHOICES, &row, &column, error) &&
+        read_image_name(&row, &name, error)) {
+        path = locate(file, buffer_string(&name), arena);
     }
-    problem->image = locate(loader->file, name, &problems->arena);
-    return check_png(problem->image, error) || error_prefix(error, "\"%s\"", row.keys[column]);
+    buffer_free(&name);
+    if (path != NULL && !check_png(path, error)) {
+        error_add_context(error, "\"%s\"", row.keys[column]);
+        return NULL;
+    }
+    return path;
+}
+
+static bool read_image(Loader *loader, Problems *problems, Problem *problem, json_object *object,
+                       Error *error) {
+    problem->image =
+        caption_find_image(object, &problem->source->rows, loader->file, &problems->arena, error);
+    return problem->image != NULL;
 }
 
 static bool add_row(void *context, Problems *problems, Problem problem, json_object *object,

@@ -9,3 +9,13 @@ bool captions_load(Problems *problems, const DataSource *source, bool needs_imag
 
 // Appends one, whose row is {"prompt": text}.
 void captions_add_text(Problems *problems, const char *text);
+
+// --- One row ---
+
+// The column that holds its caption. Lacking one is ERROR_INPUT.
+bool caption_choose(json_object *object, const RowOptions *options, Row *row, Column *column,
+                    Error *error);
+
+// The path of the PNG file that it names, in `arena`.
+const char *caption_find_image(json_object *object, const RowOptions *options, const DataFile *file,
+                               Arena *arena, Error *error);

@@ -3,7 +3,9 @@
 #include "train/job_turns.h"
 
 RewardSample sample_of_problem(const Problem *problem, json_object *row) {
-    return sample_from_row(row, &problem->source->rows.columns);
+    const ColumnNames *columns = &problem->source->rows.columns;
+    return problem->caption != NULL ? sample_from_caption(row, columns)
+                                    : sample_from_row(row, columns);
 }
 
 static bool check_row(const Job *job, const Rewards *rewards, const Problem *problem,
@@ -40,7 +42,8 @@ static bool check_rows(const Job *job, const Rewards *rewards, Problems *problem
 
 Rewards *job_open_rewards(Job *job, Error *error) {
     Rewards *rewards = rewards_open(job->recipe, job_sandbox(job), job->reporter, error);
-    if (rewards != NULL && check_rows(job, rewards, &job->problems, error) &&
+    if (rewards != NULL && rewards_check_medium(rewards, recipe_is_flow(job->recipe), error) &&
+        check_rows(job, rewards, &job->problems, error) &&
         check_rows(job, rewards, &job->eval_problems, error)) {
         return rewards;
     }

@@ -16,8 +16,10 @@ static Score score_environment(Reward *reward, const RewardSample *sample, Arena
 
 static const RewardKind REWARD_ENVIRONMENT = {.name = "environment", .score = score_environment};
 
-static const RewardKind *const BUILT_IN[] = {&REWARD_MATH,  &REWARD_FORMAT, &REWARD_EXACT_MATCH,
-                                             &REWARD_REGEX, &REWARD_CODE,   &REWARD_ENVIRONMENT};
+static const RewardKind *const BUILT_IN[] = {
+    &REWARD_MATH,         &REWARD_FORMAT,      &REWARD_EXACT_MATCH,     &REWARD_REGEX,
+    &REWARD_CODE,         &REWARD_ENVIRONMENT, &REWARD_BRIGHTNESS,      &REWARD_CONTRAST,
+    &REWARD_COLORFULNESS, &REWARD_SHARPNESS,   &REWARD_COMPRESSIBILITY, &REWARD_COLOR};
 
 typedef struct {
     const RewardKind *kind;
@@ -60,6 +62,7 @@ static bool check_option(const RewardKind *kind, const char *option, bool is_giv
 static bool check_options(const RewardKind *kind, const RecipeReward *entry, Error *error) {
     return check_option(kind, "lenient", entry->lenient, error) &&
            check_option(kind, "all_or_nothing", entry->all_or_nothing, error) &&
+           check_option(kind, "color", entry->color != NULL, error) &&
            check_option(kind, "style", entry->style != NULL, error) &&
            check_option(kind, "pattern", entry->pattern != NULL, error) &&
            check_option(kind, "timeout", entry->timeout > 0, error);

@@ -1,11 +1,16 @@
 #include "rl/sample.h"
 
 #include <math.h>
+#include <openssl/evp.h>
 #include <strings.h>
+
+#include "base/integer.h"
+#include "data/captions.h"
 
 static const char *const PROMPT_NAMES[] = {"prompt", "question", "problem", "messages", NULL};
 static const char *const ANSWER_NAMES[] = {"answer", "ground_truth", "solution", NULL};
 static const char *const COMPLETION_NAMES[] = {"completion", NULL};
+static const char *const IMAGE_NAMES[] = {"image", NULL};
 
 // Whether the row has such a column, even an empty one. An exact spelling wins.
 static bool find_cell(json_object *row, const char *name, json_object **cell) {
@@ -52,6 +57,23 @@ RewardSample sample_from_row(json_object *row, const ColumnNames *columns) {
                                                      "ground_truth", &sample.answer)) ||
         find_column(row, answer, ANSWER_NAMES, &sample.answer);
     return sample;
+}
+
+RewardSample sample_from_caption(json_object *row, const ColumnNames *columns) {
+    RewardSample sample = sample_from_row(row, columns);
+    Row cells;
+    Column column;
+    if (caption_choose(row, &(RowOptions){.columns = *columns}, &cells, &column, &(Error){0})) {
+        sample.prompt = cells.values[column];
+    }
+    sample.is_image = true;
+    return sample;
+}
+
+bool row_has_only_an_image(json_object *row, const ColumnNames *columns) {
+    json_object *cell = NULL;
+    return find_column(row, columns->names[COLUMN_IMAGE], IMAGE_NAMES, &cell) &&
+           !find_column(row, columns->names[COLUMN_COMPLETION], COMPLETION_NAMES, &cell);
 }
 
 Excerpt cell_text(json_object *cell) {
@@ -141,6 +163,17 @@ static void append_token_ids(const RewardSample *sample, Buffer *json) {
     buffer_append_byte(json, ']');
 }
 
+static void append_image(const Image *image, Buffer *json) {
+    Buffer png = {0};
+    image_append_png(image, &png);
+    buffer_append_string(json, ",\"image\":\"");
+    // It also writes a closing zero, for which a Buffer has room.
+    char *digits = buffer_extend(json, 4 * divide_up(png.size, 3));
+    EVP_EncodeBlock((unsigned char *)digits, (const unsigned char *)png.bytes, (int)png.size);
+    buffer_append_byte(json, '"');
+    buffer_free(&png);
+}
+
 void sample_append_json(const RewardSample *sample, Buffer *json) {
     append_value("{\"prompt\":", sample->prompt, json);
     buffer_append_string(json, ",\"completion\":");
@@ -151,5 +184,8 @@ void sample_append_json(const RewardSample *sample, Buffer *json) {
     append_token_ids(sample, json);
     append_value(",\"answer\":", sample->answer, json);
     append_value(",\"row\":", sample->row, json);
+    if (sample->image != NULL) {
+        append_image(sample->image, json);
+    }
     buffer_append_byte(json, '}');
 }

@@ -18,11 +18,19 @@ typedef struct {
     const int32_t *token_ids; // or NULL
     int64_t token_count;
     const double *environment_reward; // or NULL
-    const Image *image;               // or NULL; it stands in for the text
+
+    bool is_image;      // an image stands in for the text
+    const Image *image; // that one; it may be NULL while rows are only checked
 } RewardSample;
 
 // A sample with the row's prompt and answer, and an empty completion.
 RewardSample sample_from_row(json_object *row, const ColumnNames *columns);
+
+// The same for an image that is still to come. Its prompt is the row's caption, if it has one.
+RewardSample sample_from_caption(json_object *row, const ColumnNames *columns);
+
+// Whether the row has a column for an image, and none for a completion.
+bool row_has_only_an_image(json_object *row, const ColumnNames *columns);
 
 // Takes the completion from the row too. A row without one is ERROR_INPUT.
 bool sample_read_completion(Arena *arena, RewardSample *sample, const ColumnNames *columns,
@@ -35,5 +43,6 @@ json_object *row_cell(json_object *row, const char *name);
 Excerpt cell_text(json_object *cell);
 
 // Appends an object of prompt, completion, text, completion_ids, answer and row, on one line. As in
-// TRL, the completion of a prompt of messages is a list of messages.
+// TRL, the completion of a prompt of messages is a list of messages. With an image it also has
+// `image`, a PNG file in base64.
 void sample_append_json(const RewardSample *sample, Buffer *json);

@@ -2,10 +2,12 @@
 
 #include <inttypes.h>
 
+#include "data/captions.h"
 #include "data/tally.h"
 
 enum {
-    BATCH_ROWS = 64
+    BATCH_ROWS = 64,
+    BATCH_IMAGE_BYTES = 1 << 26, // a batch ends early once its images have so many
 };
 
 // A file, and the recipe as its entry of `dataset` changes it.
@@ -24,15 +26,18 @@ typedef struct {
     void *context;
     Tally tally;
     RewardSample samples[BATCH_ROWS]; // these own their rows
+    Image images[BATCH_ROWS];
     int64_t rows[BATCH_ROWS];
     int64_t count;
+    int64_t image_bytes;
     Arena arena; // for one batch
 } Scorer;
 
 static bool find_inputs(const Recipe *recipe, const Reporter *reporter, Arena *arena,
                         Inputs *inputs, Error *error) {
     if (recipe->dataset.count == 0 || recipe_list_is_random(recipe->dataset)) {
-        return error_set(error, ERROR_INPUT, "give dataset=FILE, with a completion in each row");
+        return error_set(error, ERROR_INPUT,
+                         "give dataset=FILE, with a completion or an image in each row");
     }
     for (int64_t entry = 0; entry < recipe->dataset.count && !error_failed(error); entry++) {
         Recipe own = recipe_for_entry(recipe, recipe->dataset.entries[entry], arena);
@@ -58,9 +63,33 @@ static void finish_batch(Scorer *scorer, Error *error) {
     }
     for (int64_t index = 0; index < scorer->count; index++) {
         json_object_put(scorer->samples[index].row);
+        image_free(&scorer->images[index]);
     }
     scorer->count = 0;
+    scorer->image_bytes = 0;
     arena_free(&scorer->arena);
+}
+
+static bool can_score(const Rewards *rewards, bool of_images) {
+    return rewards_check_medium(rewards, of_images, &(Error){0});
+}
+
+// The rewards say whether a row is of text or of an image. If they take both, its columns do.
+static bool read_sample(Scorer *scorer, const Input *input, json_object *row, RewardSample *sample,
+                        Error *error) {
+    const ColumnNames *columns = &input->columns;
+    bool is_image = can_score(scorer->rewards, true) &&
+                    (!can_score(scorer->rewards, false) || row_has_only_an_image(row, columns));
+    if (!is_image) {
+        *sample = sample_from_row(row, columns);
+        return sample_read_completion(&scorer->arena, sample, columns, error);
+    }
+    Image *image = &scorer->images[scorer->count];
+    *sample = sample_from_caption(row, columns);
+    sample->image = image;
+    const char *path = caption_find_image(row, &(RowOptions){.columns = *columns}, &input->file,
+                                          &scorer->arena, error);
+    return path != NULL && image_read(path, image, error);
 }
 
 static bool add_record(Scorer *scorer, const Input *input, Record *record, Error *error) {
@@ -68,12 +97,14 @@ static bool add_record(Scorer *scorer, const Input *input, Record *record, Error
     if (row == NULL) {
         return false;
     }
-    RewardSample sample = sample_from_row(row, &input->columns);
-    if (!sample_read_completion(&scorer->arena, &sample, &input->columns, error) ||
+    RewardSample sample;
+    if (!read_sample(scorer, input, row, &sample, error) ||
         !rewards_check(scorer->rewards, &sample, error)) {
+        image_free(&scorer->images[scorer->count]);
         json_object_put(row);
         return record_blame(input->file.path, record->place, error);
     }
+    scorer->image_bytes += image_bytes(&scorer->images[scorer->count]);
     scorer->samples[scorer->count] = sample;
     scorer->rows[scorer->count++] = scorer->tally.rows++;
     return true;
@@ -89,7 +120,7 @@ static void read_input(Scorer *scorer, const Input *input, Error *error) {
             tally_bad_row(&scorer->tally, error->message);
             *error = (Error){0};
         }
-        if (scorer->count == BATCH_ROWS) {
+        if (scorer->count == BATCH_ROWS || scorer->image_bytes >= BATCH_IMAGE_BYTES) {
             finish_batch(scorer, error);
         }
     }
@@ -108,6 +139,9 @@ static bool read_inputs(Scorer *scorer, const Inputs *inputs, Error *error) {
 
 bool score_rows(const Recipe *recipe, Rewards *rewards, const Reporter *reporter,
                 VerdictListener listener, void *context, Error *error) {
+    if (!can_score(rewards, false) && !rewards_check_medium(rewards, true, error)) {
+        return false;
+    }
     Arena arena = {0};
     Inputs inputs = {0};
     Scorer checker = {rewards};

@@ -1,4 +1,4 @@
-// Scores the completions that the rows of `dataset` hold.
+// Scores the completions or images that the rows of `dataset` hold.
 #pragma once
 
 #include "rl/rewards.h"

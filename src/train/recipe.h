@@ -130,6 +130,7 @@ typedef struct {
     const char *label;
     bool lenient;
     bool all_or_nothing;
+    const char *color;
     const char *style;
     const char *pattern;
     double timeout; // seconds

@@ -215,7 +215,9 @@ const RecipeKey RECIPE_KEYS[] = {
      LEARNING_IN_RL, RANGE(0, 1), .excludes_minimum = true},
 
     {KEY(reward, KEY_REWARDS, NULL,
-         "math, code, format, exact_match, regex, environment, FILE.py:function or a URL"),
+         "math, code, format, exact_match, regex, environment, FILE.py:function or a URL; "
+         "for images, the last two, brightness, contrast, colorfulness, sharpness, "
+         "compressibility, color or preference"),
      .group = "Rewards", LEARNING_IN_RL},
 
     {KEY(tools, KEY_NAMES, NULL, "code_interpreter, FILE.py:function, or mcp:COMMAND for a server's"),

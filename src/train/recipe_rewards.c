@@ -15,6 +15,7 @@ static const RecipeKey OPTIONS[] = {
     {OPTION(label, KEY_NAME)},
     {OPTION(lenient, KEY_BOOLEAN)},
     {OPTION(all_or_nothing, KEY_BOOLEAN)},
+    {OPTION(color, KEY_NAME)},
     {OPTION(style, KEY_NAME)},
     {OPTION(pattern, KEY_NAME)},
     {OPTION(timeout, KEY_NUMBER), .maximum = 86400, .excludes_minimum = true},
@@ -83,6 +84,7 @@ static void format_entry(const RecipeReward *reward, Buffer *text) {
     append_text_option("label", reward->label, &options);
     buffer_append_string(&options, reward->lenient ? ", lenient: true" : "");
     buffer_append_string(&options, reward->all_or_nothing ? ", all_or_nothing: true" : "");
+    append_text_option("color", reward->color, &options);
     append_text_option("style", reward->style, &options);
     append_text_option("pattern", reward->pattern, &options);
     append_number_option("timeout", reward->timeout, 0, &options);

@@ -1,11 +1,17 @@
 """What the tests of `ingot score` share."""
 
 import json
+from textwrap import dedent
 
 
 def write(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path
+
+
+def function(folder, source):
+    (folder / "mine.py").write_text(dedent(source))
+    return f"{folder}/mine.py:f"
 
 
 def score(ingot, folder, rows, reward, **keys):

@@ -5,11 +5,10 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
-from textwrap import dedent
 
 import json_server
 import pytest
-from scoring import rewards, score, write
+from scoring import function, rewards, score, write
 from tool_rig import SLOW, is_running, wait_until
 
 
@@ -17,11 +16,6 @@ from tool_rig import SLOW, is_running, wait_until
 def environment(monkeypatch):
     monkeypatch.setenv("INGOT_PYTHON", sys.executable)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-
-
-def function(folder, source):
-    (folder / "mine.py").write_text(dedent(source))
-    return f"{folder}/mine.py:f"
 
 
 def test_trls_signature_gets_lists_of_columns(ingot, tmp_path):

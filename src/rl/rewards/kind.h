@@ -42,6 +42,12 @@ extern const RewardKind REWARD_REGEX;
 extern const RewardKind REWARD_CODE;
 extern const RewardKind REWARD_PYTHON;
 extern const RewardKind REWARD_ENDPOINT;
+extern const RewardKind REWARD_BRIGHTNESS;
+extern const RewardKind REWARD_CONTRAST;
+extern const RewardKind REWARD_COLORFULNESS;
+extern const RewardKind REWARD_SHARPNESS;
+extern const RewardKind REWARD_COMPRESSIBILITY;
+extern const RewardKind REWARD_COLOR;
 
 static inline Score score_failure(const char *cause) {
     return (Score){NAN, cause};

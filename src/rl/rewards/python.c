@@ -64,10 +64,16 @@ static bool says(const Function *function, const char *fact) {
 
 static bool check_row(const Reward *reward, const RewardSample *sample, Error *error) {
     const Function *function = reward->state;
+    if (sample->is_image && !says(function, "takes_images")) {
+        return error_set(
+            error, ERROR_INPUT,
+            "to score images, the function must take them, as in (prompts, images, **kwargs)");
+    }
     json_object *columns = json_member(function->signature, "columns");
     for (int64_t index = 0; index < json_count(columns); index++) {
         const char *name = json_object_get_string(json_item(columns, index));
-        if (!json_object_object_get_ex(sample->row, name, NULL)) {
+        bool is_given = sample->is_image && strcmp(name, "images") == 0;
+        if (!is_given && !json_object_object_get_ex(sample->row, name, NULL)) {
             return error_set(error, ERROR_INPUT,
                              "the function takes \"%s\", and the row has no such column", name);
         }

@@ -7,10 +7,12 @@ rewards/remote.h describes. The reply to a request that fails is {"error": cause
 
 from __future__ import annotations
 
+import binascii
 import contextlib
 import inspect
 import json
-from collections.abc import Awaitable, Callable
+import os
+from collections.abc import Awaitable, Callable, Iterator
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
@@ -73,6 +75,29 @@ def as_reward(result: Any) -> Any:
     return {"error": f"it gave {ascii(result)[:60]}, which is not a number"}
 
 
+def remove_folder(folder: str) -> None:
+    if os.path.lexists(folder):
+        import shutil
+
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def images_as_files(samples: list[Json], folder: str) -> Iterator[None]:
+    """Puts a path in the place of each sample's image. The folder lasts as long as the block."""
+    try:
+        for index, sample in enumerate(samples):
+            if "image" in sample:
+                os.makedirs(folder, mode=0o700, exist_ok=True)
+                path = os.path.join(folder, f"{index}.png")
+                with open(path, "xb") as file:
+                    file.write(binascii.a2b_base64(sample["image"]))
+                sample["image"] = path
+        yield
+    finally:
+        remove_folder(folder)
+
+
 class Reward:
     """A function, and how to call it."""
 
@@ -83,7 +108,7 @@ class Reward:
             self.own = VERL
         elif "solution_strs" in self.parameters.names:
             self.own = VERL_BATCH
-        elif self.parameters.names & TRL.keys():
+        elif self.parameters.names & {*TRL, "images"}:
             self.own = TRL
         else:
             raise Refusal(
@@ -98,6 +123,7 @@ class Reward:
         return {
             "columns": [name for name in self.parameters.required if name not in given],
             "needs_answer": bool(truths.intersection(self.parameters.required)),
+            "takes_images": self.own is TRL and "images" in self.parameters.names,
             "takes_batches": self.own is not VERL or inspect.iscoroutinefunction(self.function),
         }
 
@@ -105,6 +131,8 @@ class Reward:
         """TRL leaves two columns out of **kwargs, but a function that names one gets it."""
         hidden = {"prompt", "completion"} - self.parameters.names
         columns = {name: cell for name, cell in sample["row"].items() if name not in hidden}
+        if "image" in sample:
+            columns["images"] = sample["image"]
         return columns | {name: read(sample) for name, read in self.own.items()}
 
     def call(self, arguments: Json) -> Any:
@@ -143,7 +171,7 @@ class Reward:
         return list(results)
 
 
-def serve(channel: Channel) -> None:
+def serve(channel: Channel, image_folder: str) -> None:
     reward = None
     for request in channel:
         try:
@@ -152,11 +180,18 @@ def serve(channel: Channel) -> None:
                 reward = Reward(find_function(load_file(path), name))
                 reply = reward.needs()
             else:
-                reply = {"rewards": [as_reward(result) for result in reward.score(request)]}
+                with images_as_files(request["samples"], image_folder):
+                    reply = {"rewards": [as_reward(result) for result in reward.score(request)]}
         except BaseException as error:  # sys.exit() too
             reply = {"error": describe(error)}
         channel.send(json.dumps(reply).encode())
 
 
+def main() -> None:
+    temporary = os.path.abspath(os.environ.get("TMPDIR") or "/tmp")
+    image_folder = os.path.join(temporary, f"ingot-{os.urandom(8).hex()}")
+    serve(start_supervised(lambda: remove_folder(image_folder)), image_folder)
+
+
 if __name__ == "__main__":
-    serve(start_supervised())
+    main()

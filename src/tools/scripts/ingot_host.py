@@ -143,26 +143,27 @@ def await_end(worker: int) -> int:
     return -signal.SIGKILL
 
 
-def supervise(worker: int) -> None:
+def supervise(worker: int, clean_up: Callable[[], None]) -> None:
     code = await_end(worker)
     # The children of each process that is killed become ours, even those in other sessions.
     while remaining := children():
         for child in remaining:
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)
+    clean_up()
     if code < 0:
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
         os.kill(os.getpid(), -code)
     os._exit(code)
 
 
-def start_supervised() -> Channel:
-    """Returns in the child alone."""
+def start_supervised(clean_up: Callable[[], None] = lambda: None) -> Channel:
+    """Returns in the child alone. The parent calls `clean_up` however the child has ended."""
     sys.dont_write_bytecode = True
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     signal.pthread_sigmask(signal.SIG_BLOCK, AWAITED_SIGNALS)
     worker = os.fork()
     if worker != 0:
-        supervise(worker)
+        supervise(worker, clean_up)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     return Channel()
