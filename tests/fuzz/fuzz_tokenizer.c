@@ -127,6 +127,26 @@ static void add_seeds(FuzzSeeds *seeds) {
              "'pre_tokenizer':{'type':'Sequence','pretokenizers':[{'type':'Split','invert':false,"
              "'behavior':'Contiguous','pattern':{'Regex':' ?\\\\p{L}+|(?i:[^a\\\\s])'}},"
              "{'type':'ByteLevel','add_prefix_space':true}]},'decoder':{'type':'ByteLevel'}");
+    // The later "model" counts. The table removes "a", and turns "b" into "é".
+    add_tiny(seeds,
+             "'model':{'unk_id':0,'byte_fallback':true,'vocab':[['?',0],['▁',-1],['é',-2.5],"
+             "['▁é',-3],['12',-1],['<0x31>',0],['<0x32>',0]]},"
+             "'normalizer':{'type':'Sequence','normalizers':[{'type':'Precompiled','precompiled_"
+             "charsmap':"
+             "'FAAAAACAAQBhCQAAYhkAAAAAAIABAACAAMOpAA=='},{'type':'Replace','pattern':{'Regex':' "
+             "{2,}'},'content':''}]},"
+             "'pre_tokenizer':{'type':'Sequence','pretokenizers':[{'type':'WhitespaceSplit'},"
+             "{'type':'Metaspace','replacement':'▁'}]},'decoder':{'type':'Metaspace','replacement':"
+             "'▁'}");
+    add_tiny(
+        seeds,
+        "'model':{'vocab':{'a':0,'b':1,'a_':2,'b_':3,'ab_':4,'?':5,'e':6},'merges':['a b_'],"
+        "'unk_token':'?','end_of_word_suffix':'_'},'added_tokens':[{'id':7,'content':'<END>'}],"
+        "'normalizer':{'type':'Sequence','normalizers':[{'type':'NFC'},{'type':'Lowercase'},"
+        "{'type':'Strip','strip_left':true,'strip_right':true}]},"
+        "'pre_tokenizer':{'type':'ByteLevel','add_prefix_space':false},'decoder':{'type':'"
+        "ByteLevel'},"
+        "'post_processor':{'type':'RobertaProcessing','cls':['?',5],'sep':['<END>',7]}");
 }
 
 static const char *const WORDS[] = {

@@ -25,7 +25,7 @@ from tiny_models import (
     trained_tokenizer,
     write_rows,
 )
-from tokenizers import AddedToken, Regex, Tokenizer, normalizers
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers
 from tokenizers import pre_tokenizers as pre
 from transformers import PreTrainedTokenizerFast
 
@@ -301,6 +301,13 @@ def test_a_chat_gets_the_ids_that_it_was_trained_on(export, llama_cpp, tmp_path,
     assert llama_cpp.greedy_ids(file, "Why?", 0, chat=True) == chat_prompt(source, "Why?")[1]
 
 
+def make_unigram(tokenizer):
+    names = sorted(tokenizer.get_vocab(), key=tokenizer.token_to_id)
+    tokenizer.model = models.Unigram([(name, -1.0) for name in names], unk_id=0)
+    tokenizer.pre_tokenizer = pre.Metaspace()
+    tokenizer.decoder = decoders.Metaspace()
+
+
 def set_part(name, value):
     return lambda tokenizer: setattr(tokenizer, name, value)
 
@@ -312,6 +319,9 @@ def set_part(name, value):
         (set_part("pre_tokenizer", pre.ByteLevel(add_prefix_space=True)), "add_prefix_space"),
         (set_part("pre_tokenizer", pre.Sequence([pre.Digits(), WORDS])), "isolate each match"),
         (set_part("normalizer", normalizers.NFKC()), "NFKC"),
+        (set_part("normalizer", normalizers.Lowercase()), "Lowercase"),
+        (lambda t: setattr(t.model, "end_of_word_suffix", "</w>"), "end_of_word_suffix"),
+        (make_unigram, "a Unigram model"),
         (lambda t: setattr(t.model, "ignore_merges", True), '"ignore_merges": true'),
         (lambda t: t.add_tokens([AddedToken("<m>", lstrip=True)]), '"lstrip" on the added token'),
     ],

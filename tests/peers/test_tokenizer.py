@@ -9,6 +9,7 @@ import unicodedata
 import pytest
 import tokenizer_samples as samples
 from huggingface_hub import hf_hub_download
+from tokenizer_pair import Pair, every_character, in_texts, whole_characters
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, normalizers, processors
 from tokenizers import pre_tokenizers as pre
 
@@ -43,42 +44,9 @@ def variant(family="qwen", **stages):
     return tokenizer
 
 
-class Pair:
-    """One tokenizer.json, in both implementations."""
-
-    def __init__(self, program, path):
-        self.program = program
-        self.path = path
-        self.peer = Tokenizer.from_file(str(path))
-
-    def ask(self, requests):
-        stdin = "".join(json.dumps(request) + "\n" for request in requests)
-        return [
-            json.loads(line)
-            for line in self.program(self.path, stdin=stdin).stdout.split("\n")[:-1]
-        ]
-
-    def check_ids(self, texts, special=False):
-        answers = self.ask({"text": text, "special": special} for text in texts)
-        encodings = self.peer.encode_batch_fast(texts, add_special_tokens=special)
-        for text, answer, encoding in zip(texts, answers, encodings, strict=True):
-            assert answer["ids"] == encoding.ids, ascii(text[:200])
-
-    def check_decoding(self, rows):
-        for special in (False, True):
-            answers = self.ask({"ids": ids, "special": special} for ids in rows)
-            expected = self.peer.decode_batch(rows, skip_special_tokens=not special)
-            assert [answer["text"] for answer in answers] == expected
-
-
 @pytest.fixture
 def pair(tool, tmp_path):
-    def make(tokenizer):
-        path = tmp_path / "tokenizer.json"
-        path.write_text(tokenizer if isinstance(tokenizer, str) else tokenizer.to_str(), "utf-8")
-        return Pair(tool("tokenize"), path)
-
-    return make
+    return functools.partial(Pair, tool("tokenize"), tmp_path)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -103,12 +71,6 @@ def test_decoding(pair, family):
     for low, high in ((0, 300), (0, size), (size - 10, size + 10)):
         rows += [[generator.randrange(low, high) for _ in range(200)] for _ in range(100)]
     both.check_decoding(rows)
-
-
-def whole_characters(text, ranges):
-    """Byte ranges widened to characters, which is how the library gives them."""
-    owners = [index for index, character in enumerate(text) for _ in character.encode()]
-    return [(owners[start], owners[end - 1] + 1) for start, end in ranges]
 
 
 @pytest.mark.parametrize("family", ["gpt2", "qwen", "deepseek", "metaspace", "legacy"])
@@ -142,16 +104,6 @@ def test_ranges_lead_back_through_normalization(pair, form):
         for (first, start), (last, end) in itertools.pairwise([*cuts, (len(starts), len(data))]):
             decoded = both.peer.decode(answer["ids"][first:last], skip_special_tokens=False)
             assert decoded == normalizer.normalize_str(data[start:end].decode())
-
-
-def every_character():
-    """All of the planes that have characters, less the private ones."""
-    planes = itertools.chain(range(0xD800), range(0xE000, 0x34000), range(0xE0000, 0xE1000))
-    return list(map(chr, planes))
-
-
-def in_texts(words, size=500):
-    return ["".join(words[start : start + size]) for start in range(0, len(words), size)]
 
 
 # Numbered from 1, these differ in some bit of four, so four splits tell them all apart.

@@ -179,7 +179,7 @@ static const char *const BROKEN_FILES[][2] = {
          "{'type': 'Strip', 'strip_left': true, 'strip_right': false}") ", 'added_tokens': [{'id': "
                                                                         "257, 'content': ' '}]",
      "leaves nothing of \" \""},
-    {CHARSMAP("BAAA*"), "precompiled_charsmap: is not base64 at character 5"},
+    {CHARSMAP("BAAA*"), "precompiled_charsmap: is not base64"},
     {CHARSMAP(""), "holds no whole trie"},
     {CHARSMAP("CAAAAAAAAAA="), "holds no whole trie"}, // two units are due, and one follows
     {CHARSMAP("BAAAAAAAAAD/"), "its results are not UTF-8"},

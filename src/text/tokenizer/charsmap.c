@@ -7,6 +7,7 @@
 #include "text/tokenizer/charsmap.h"
 
 #include <inttypes.h>
+#include <openssl/evp.h>
 
 #include "base/memory.h"
 #include "base/utf8.h"
@@ -22,22 +23,14 @@ enum {
 
 static const uint32_t IS_VALUE = UINT32_C(1) << 31;
 
+// The padding becomes zero bytes, which do no harm after the last result.
 static bool decode_base64(const char *text, Buffer *bytes, Error *error) {
-    static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    int64_t count = (int64_t)strspn(text, DIGITS);
-    if (text[count + (int64_t)strspn(text + count, "=")] != '\0') {
-        return error_set(error, ERROR_INPUT, "is not base64 at character %" PRId64, count + 1);
+    int size = (int)strlen(text);
+    int count = EVP_DecodeBlock((uint8_t *)buffer_extend(bytes, size), (const uint8_t *)text, size);
+    if (count < 0) {
+        return error_set(error, ERROR_INPUT, "is not base64");
     }
-    uint32_t bits = 0;
-    int bit_count = 0;
-    for (int64_t index = 0; index < count; index++) {
-        bits = bits << 6 | (uint32_t)(strchr(DIGITS, text[index]) - DIGITS);
-        bit_count += 6;
-        if (bit_count >= 8) {
-            bit_count -= 8;
-            buffer_append_byte(bytes, (char)(bits >> bit_count));
-        }
-    }
+    buffer_truncate(bytes, count);
     return true;
 }
 
@@ -134,10 +127,9 @@ static bool try_replacing(const Charsmap *charsmap, ByteRange range, Rewritten *
 // As in `tokenizers`, and unlike SentencePiece: a short grapheme that starts with a key is replaced
 // whole, and so loses the marks after that key.
 static void replace_grapheme(const Charsmap *charsmap, ByteRange grapheme, Rewritten *rewritten) {
-    if (grapheme.end - grapheme.start <= LONGEST_GRAPHEME) {
-        if (try_replacing(charsmap, grapheme, rewritten)) {
-            return;
-        }
+    if (grapheme.end - grapheme.start <= LONGEST_GRAPHEME &&
+        try_replacing(charsmap, grapheme, rewritten)) {
+        return;
     }
     for (ByteRange range = {grapheme.start, grapheme.start}; range.end < grapheme.end;) {
         range.start = range.end;

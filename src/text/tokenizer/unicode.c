@@ -12,7 +12,7 @@ typedef struct {
     int32_t stand_in;
 } CharacterRange;
 
-// tests/peers/test_tokenizer.py holds the tables to the library, code point by code point.
+// The tests in tests/peers hold the tables to the library, code point by code point.
 
 // Characters newer than Unicode 9 that have a decomposition or a combining class.
 static const CharacterRange INERT[] = {
@@ -95,6 +95,18 @@ static const CharacterRange NEW_CAPITALS[] = {
     {0x16EA0, 0x16EB8, 0x16EBB},
 };
 
+// Characters that join graphemes otherwise in Unicode 17 than in 15.
+static const CharacterRange NEW_JOINERS[] = {
+    {0x0897, 0x0897, 0x0301},   {0x1ACF, 0x1ADD, 0x0301},   {0x1AE0, 0x1AEB, 0x0301},
+    {0x10D69, 0x10D6D, 0x0301}, {0x10EFA, 0x10EFC, 0x0301}, {0x113B8, 0x113C0, 0x0301},
+    {0x113C2, 0x113C2, 0x0301}, {0x113C5, 0x113C5, 0x0301}, {0x113C7, 0x113CA, 0x0301},
+    {0x113CC, 0x113D0, 0x0301}, {0x113D1, 0x113D1, 0x0600}, {0x113D2, 0x113D2, 0x0301},
+    {0x113E1, 0x113E2, 0x0301}, {0x11A3A, 0x11A3A, 0x0041}, {0x11B60, 0x11B67, 0x0301},
+    {0x11F5A, 0x11F5A, 0x0301}, {0x1611E, 0x1612F, 0x0301}, {0x1E5EE, 0x1E5EF, 0x0301},
+    {0x1E6E3, 0x1E6E3, 0x0301}, {0x1E6E6, 0x1E6E6, 0x0301}, {0x1E6EE, 0x1E6EF, 0x0301},
+    {0x1E6F5, 0x1E6F5, 0x0301},
+};
+
 static const CharacterRange *find_range(const CharacterRange *ranges, int64_t count,
                                         int32_t character) {
     while (count > 1) {
@@ -119,12 +131,20 @@ int32_t unicode_lower(int32_t character) {
     return range ? range->stand_in + character - range->first : utf8proc_tolower(character);
 }
 
+static int32_t next_for_graphemes(const char *text, int64_t *offset) {
+    int32_t character = unicode_next(text, offset);
+    const CharacterRange *range = character < NEW_JOINERS[0].first
+                                      ? NULL
+                                      : find_range(NEW_JOINERS, COUNT_OF(NEW_JOINERS), character);
+    return range ? range->stand_in : character;
+}
+
 int64_t unicode_grapheme_end(const char *text, int64_t start, int64_t size) {
     int32_t state = 0;
     int64_t end = start;
-    int32_t left = unicode_next(text, &end);
+    int32_t left = next_for_graphemes(text, &end);
     for (int64_t next = end; end < size; end = next) {
-        int32_t right = unicode_next(text, &next);
+        int32_t right = next_for_graphemes(text, &next);
         if (utf8proc_grapheme_break_stateful(left, right, &state)) {
             break;
         }
