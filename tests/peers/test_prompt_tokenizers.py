@@ -202,7 +202,7 @@ def test_the_digest_follows_what_decides_the_ids(tool, folder, clip_folder):
         return ask(tool("tokenize"), path, [{"text": "", "length": 2}])[0]["digest"]
 
     merges = folder / "merges.txt"
-    merges.write_bytes(merges.read_bytes().replace(b"\n", b"\r\n"))
+    merges.write_bytes(merges.read_bytes().replace(b"\n", b" \r\n"))
     digests = [digest(clip_folder)]
     assert digest(folder) == digests[0]
     merges.write_bytes(merges.read_bytes().rsplit(b"\n", 2)[0])

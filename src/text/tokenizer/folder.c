@@ -186,6 +186,9 @@ static bool parse_merges(Buffer *text, json_object *vocab, json_object *merges, 
     for (int64_t number = 1; *line != '\0' && !error_failed(error); number++) {
         char *end = line + strcspn(line, "\r\n");
         char *next = end + (has_prefix(end, "\r\n") ? 2 : *end != '\0');
+        while (end > line && (end[-1] == ' ' || end[-1] == '\t')) {
+            end--;
+        }
         *end = '\0';
         if (*line != '\0' && !has_prefix(line, "#version")) {
             json_object_array_add(merges, json_object_new_string(line));
