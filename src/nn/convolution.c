@@ -5,8 +5,8 @@
 #include "base/integer.h"
 
 enum {
-    // Windows of more elements in all are gathered for one row of the kernel at a time.
-    MOST_GATHERED = 1 << 28,
+    // From so many channels, one row of the kernel is taken at a time, which needs less memory.
+    MANY_CHANNELS = 64,
     // Pixels are laid side by side in rows of about this many elements, to fill vectors and warps.
     FOLDED_WIDTH = 256,
 };
@@ -113,14 +113,12 @@ Value nn_convolution(const Network *network, const char *name, Value x,
         .shape = SHAPE(options.channels, graph_size(graph, x, 2), options.size, options.size),
         .axes = {AXIS_OTHER, AXIS_OTHER, AXIS_OTHER, AXIS_OTHER},
     };
-    int64_t window = shape_product(weight.shape, 1, 4);
-    weight.initial_deviation = 1 / sqrtf((float)window);
+    weight.initial_deviation = 1 / sqrtf((float)shape_product(weight.shape, 1, 4));
     Value kernel = nn_weight(network, weight);
 
-    bool is_large = shape_product(result, 0, 2) * window > MOST_GATHERED;
+    int64_t at_once = graph_size(graph, x, 2) >= MANY_CHANNELS ? 1 : options.size;
     Value sum = 0;
-    for (KernelRows rows = {0, is_large ? 1 : options.size}; rows.first < options.size;
-         rows.first += rows.count) {
+    for (KernelRows rows = {0, at_once}; rows.first < options.size; rows.first += at_once) {
         Value windows = gather_windows(graph, x, rows, options);
         sum = add_product(graph, sum, windows, kernel_matrix(graph, kernel, rows));
     }
@@ -142,7 +140,8 @@ Value nn_upsample(Graph *graph, Value x) {
 
 // --- Group norm ---
 
-// Spreads a value for each of `parts` even parts of the channels over a row of `fold` pixels.
+// Spreads a value for each of `parts` even parts of the channels over a row, whose shape is
+// [pixels, groups, channels of a group].
 static Value along_row(Graph *graph, Value values, int64_t parts, Shape row) {
     Shape spread = SHAPE(row.dims[0], parts, row.dims[1] * row.dims[2] / parts);
     Value y = graph_broadcast(graph, graph_reshape(graph, values, SHAPE(1, parts, 1)), spread);

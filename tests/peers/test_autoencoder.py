@@ -53,10 +53,10 @@ def test_both_halves_match_diffusers(runner, tiny_flux, tmp_path):
     assert pixels.max() < 0.505
 
 
-def test_further_convolutions_and_no_attention_in_bf16(runner, tmp_path):
+def test_a_wide_one_with_quant_convolutions_and_no_attention_in_bf16(runner, tmp_path):
     torch.manual_seed(0)
     vae = AutoencoderKL(
-        block_out_channels=[6],
+        block_out_channels=[66],
         norm_num_groups=2,
         latent_channels=3,
         mid_block_add_attention=False,
