@@ -11,7 +11,6 @@ CASE=LENGTH sets a length, and CASE=LONG,SHORT those to try. Without a peer, ing
 
 import argparse
 import json
-import subprocess
 import sys
 import time
 from contextlib import ExitStack
@@ -22,8 +21,9 @@ from typing import Any
 from card import Card
 from expert_shapes import FAMILIES
 from grpo import setting
-from report import Comparison, core_count, describe_machine, print_json, print_table
-from sides import ROOT, SAMPLING_SECONDS, RunFailed, Runner, Work, recipe_keys, scratch_runner
+from peer_process import PeerProcess
+from report import Comparison, describe_machine, print_json, print_table
+from sides import ROOT, RunFailed, Runner, Work, recipe_keys, scratch_runner
 from speed import positive
 
 PEER = ROOT / "bench" / "torch_experts.py"
@@ -64,60 +64,6 @@ def write_recipe(case: Case, folder: Path) -> None:
     (folder / f"{case.name}.yaml").write_text("".join(lines))
 
 
-class Peer:
-    """A process of torch_experts.py. It gets ready beside others, and is then timed alone."""
-
-    def __init__(self, runner: Runner, case: Case, mode: str, lengths: list[int]) -> None:
-        self.label = {"case": case.name, "side": mode, "lengths": lengths}
-        folder = runner.new_folder()
-        self.output, self.messages = folder / "output", folder / "messages"
-        words = [sys.executable, PEER, mode, case.work.shape, *lengths]
-        words += [f"--warmup={case.work.warmup}", f"--steps={case.work.steps}"]
-        environment = runner.environment(case.work, None)
-        environment.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(max(1, core_count() // 3)))
-        with self.output.open("w") as output, self.messages.open("w") as messages:
-            self.process = subprocess.Popen(
-                [str(word) for word in words],
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=messages,
-                env=environment,
-                bufsize=0,
-            )
-
-    def stop(self) -> None:
-        self.process.kill()
-        self.process.wait()
-
-    def line(self, index: int, deadline: float) -> dict[str, Any] | None:
-        """Waits for a line of its JSON, and prints that, or why there is none."""
-        while True:
-            status = self.process.poll()
-            whole_lines = self.output.read_text().split("\n")[:-1]
-            lines = [json.loads(line) for line in whole_lines if line.startswith('{"')]
-            if index < len(lines):
-                print_json(self.label | lines[index])
-                return dict(lines[index])
-            if status is not None or time.perf_counter() > deadline:
-                break
-            time.sleep(SAMPLING_SECONDS)
-        self.stop()
-        cause = "out of time" if status is None else f"ended with status {status}"
-        messages = self.messages.read_text(errors="replace")[-600:]
-        print_json(self.label | {"failed": cause, "messages": messages})
-        return None
-
-    def measure(self, time_limit: float) -> dict[str, Any] | None:
-        """Its figures, if it is ready and any of its lengths fits."""
-        if self.process.poll() is not None:
-            return None
-        assert self.process.stdin is not None
-        self.process.stdin.write(b"\n")
-        figures = self.line(1, time.perf_counter() + time_limit)
-        self.stop()
-        return self.label | figures if figures and "step_ms" in figures else None
-
-
 class Peers:
     """All lengths compile at once, each in its own process, so a failed one costs little."""
 
@@ -126,19 +72,22 @@ class Peers:
         self.options = options
         self.stack = stack
 
-    def start(self, case: Case, mode: str, lengths: list[int]) -> Peer:
-        peer = Peer(self.runner, case, mode, lengths)
+    def start(self, case: Case, mode: str, lengths: list[int]) -> PeerProcess:
+        words = [PEER, mode, case.work.shape, *lengths]
+        words += [f"--warmup={case.work.warmup}", f"--steps={case.work.steps}"]
+        label = {"case": case.name, "side": mode, "lengths": lengths}
+        peer = PeerProcess(self.runner, case.work, words, label)
         self.stack.callback(peer.stop)
         return peer
 
-    def longest(self, ladder: list[Peer]) -> dict[str, Any] | None:
-        figures = None
+    def longest(self, ladder: list[PeerProcess]) -> dict[str, Any] | None:
+        figures: list[dict[str, Any]] = []
         for peer in ladder:
             figures = figures or peer.measure(self.options.time_limit)
             peer.stop()
-        return figures
+        return figures[0] if figures else None
 
-    def measure(self, ladders: dict[str, list[Peer]], time_limit: float) -> dict[str, Any]:
+    def measure(self, ladders: dict[str, list[PeerProcess]], time_limit: float) -> dict[str, Any]:
         deadline = time.perf_counter() + time_limit
         for ladder in ladders.values():
             for peer in ladder:
