@@ -10,10 +10,14 @@ from pathlib import Path
 import pytest
 import torch
 from diffusers import FluxPipeline, FluxTransformer2DModel
+from faults import unfinished_copy
 from mock_hub import REPOSITORY, MockHub
-from peft import LoraConfig, get_peft_model
+from peft import LoraConfig, PeftModel, get_peft_model
 from peft.utils import get_peft_model_state_dict
+from PIL import Image
+from runs import saved_tensors
 from safetensors.torch import load_file, save_file
+from tiny_models import write_rows
 
 WEIGHTS = "transformer/diffusion_pytorch_model.safetensors"
 LORA = "pytorch_lora_weights.safetensors"
@@ -62,6 +66,18 @@ def refusal(ingot, tmp_path):
         return ingot("export", model=model, output_dir=tmp_path / "none", expect=2, **keys).stderr
 
     return run
+
+
+@pytest.fixture
+def hub_env(tiny_flux, tmp_path):
+    """The environment in which REPOSITORY is the tiny pipeline."""
+    with MockHub(files_of(tiny_flux)) as hub:
+        yield {
+            "HF_ENDPOINT": hub.url,
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+            "HF_HUB_OFFLINE": "0",
+            "no_proxy": "127.0.0.1",
+        }
 
 
 def fused_by_diffusers(transformer, folder):
@@ -137,11 +153,9 @@ def test_diffusers_reads_our_shards(tool, tiny_flux, transformer, tmp_path):
     torch.testing.assert_close(loaded.state_dict(), transformer.state_dict(), rtol=0, atol=0)
 
 
-def test_a_pipeline_from_the_hub_outlives_the_cache(export, tiny_flux, tmp_path):
-    with MockHub(files_of(tiny_flux)) as hub:
-        env = {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "0"}
-        folder = export(REPOSITORY, env=env | {"no_proxy": "127.0.0.1"})
-    shutil.rmtree(tmp_path / "hub")
+def test_a_pipeline_from_the_hub_outlives_the_cache(export, tiny_flux, hub_env):
+    folder = export(REPOSITORY, env=hub_env)
+    shutil.rmtree(hub_env["HF_HUB_CACHE"])
     assert frozen_files(folder) == frozen_files(tiny_flux)
 
 
@@ -228,3 +242,86 @@ def test_other_kinds_of_lora_are_refused(refusal, tiny_flux, tmp_path, name, cau
     save_file(tensors, tmp_path / LORA)
     message = refusal(tmp_path, adapter_base=tiny_flux)
     assert f"{LORA}: tensor {name}" in message and cause in message
+
+
+# --- What a run writes ---
+
+
+@pytest.fixture(scope="module")
+def keys(tiny_flux, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("captions")
+    Image.new("RGB", (24, 16), "red").save(folder / "red.png")
+    return {
+        "task": "flow_matching",
+        "model": tiny_flux,
+        "dataset": write_rows(folder / "rows.jsonl", [{"prompt": "red", "image": "red.png"}] * 4),
+        "width": 24,
+        "height": 16,
+        "max_length": 12,
+        "device": "cpu",
+        "precision": "fp32",
+        "deterministic": True,
+        "learning_rate": 1e-2,
+        "max_steps": 2,
+        "save_steps": 1,
+    }
+
+
+@pytest.fixture(scope="module")
+def full_run(ingot, keys, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("full_run")
+    ingot("train", **keys, output_dir=folder)
+    return folder
+
+
+def test_a_run_writes_a_pipeline_as_its_checkpoint_does(export, full_run, tiny_flux, transformer):
+    loaded = FluxPipeline.from_pretrained(full_run / "model").transformer.state_dict()
+    torch.testing.assert_close(dict(loaded), saved_tensors(full_run, 2), rtol=0, atol=0)
+    assert not loaded["proj_out.weight"].equal(transformer.proj_out.weight)
+    assert frozen_files(full_run / "model") == frozen_files(tiny_flux)
+    assert files_of(export(full_run / "checkpoint-2")) == files_of(full_run / "model")
+
+
+def test_a_run_resumes_only_with_its_frozen_parts(ingot, keys, full_run, pipeline_copy, tmp_path):
+    keys = keys | {"model": pipeline_copy}
+    run = unfinished_copy(full_run, tmp_path / "run")
+    ingot("train", **keys, output_dir=run)
+    assert files_of(run / "model") == files_of(full_run / "model")
+
+    edit(pipeline_copy / SCHEDULER, max_shift=2)
+    vae = pipeline_copy / "vae/diffusion_pytorch_model.safetensors"
+    save_file({name: 2 * tensor for name, tensor in load_file(vae).items()}, vae)
+    message = ingot("train", **keys, output_dir=run, expect=2).stderr
+    assert "scheduler has changed; the pipeline's vae has changed" in message
+
+
+def test_a_drawn_transformer_is_not_downloaded(ingot, keys, hub_env, tiny_flux, tmp_path):
+    keys = keys | {"model": REPOSITORY, "init": "random"}
+    ingot("train", **keys, output_dir=tmp_path / "run", env=hub_env)
+    assert not list(Path(hub_env["HF_HUB_CACHE"]).rglob("transformer/*.safetensors"))
+    assert frozen_files(tmp_path / "run/model") == frozen_files(tiny_flux)
+
+
+@pytest.mark.filterwarnings("error:.*(inconsistency|missing adapter keys)")
+@pytest.mark.parametrize(("targets", "count"), [({}, 34), ({"lora_targets": "^proj_out"}, 1)])
+def test_all_three_load_a_runs_adapter(ingot, export, keys, transformer, tmp_path, targets, count):
+    run = tmp_path / "run"
+    ingot("train", **keys, **targets, lora_rank=4, lora_alpha=10, output_dir=run)
+    expected = copy.deepcopy(transformer.state_dict())
+    trained = saved_tensors(run, 2)
+    assert len(trained) == 2 * count
+    for name in filter(lambda name: "lora_B" in name, trained):
+        product = trained[name] @ trained[name.replace("lora_B", "lora_A")]
+        expected[name.replace("lora_B.", "")] += 10 / 4 * product
+
+    by_peft = PeftModel.from_pretrained(copy.deepcopy(transformer), run / "model")
+    for weights in [
+        by_peft.merge_and_unload().state_dict(),
+        fused_by_diffusers(transformer, run / "model"),
+    ]:
+        torch.testing.assert_close(weights, expected, rtol=0, atol=1e-6)
+    alone = shutil.copytree(run / "model", tmp_path / "alone", ignore=shutil.ignore_patterns("ad*"))
+    for source in [run / "model", run / "checkpoint-2", alone]:
+        folder = export(source)
+        assert_merged(folder, expected, transformer)
+        shutil.rmtree(folder)
