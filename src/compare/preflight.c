@@ -7,7 +7,6 @@
 #include "base/sha256.h"
 #include "compare/comparison.h"
 #include "formats/adapter_format.h"
-#include "formats/pipeline_format.h"
 #include "models/adapter.h"
 #include "rl/job_rewards.h"
 
@@ -48,15 +47,6 @@ static bool has_suffix(const char *name, const char *suffix) {
     return dot != NULL && strcmp(dot, suffix) == 0;
 }
 
-// With init=random too, a frozen part's weights are read if it has any.
-static bool is_read_in_part(const PipelinePart *part, const char *name) {
-    const char *const *file = part->files;
-    while (*file != NULL && strcmp(*file, name) != 0) {
-        file++;
-    }
-    return *file != NULL || has_suffix(name, ".safetensors");
-}
-
 // Whether a file in the model's folder bears on the run.
 static bool is_read(const Job *job, const char *name) {
     bool is_tokenizers = strcmp(name, "tokenizer.json") == 0 ||
@@ -66,9 +56,8 @@ static bool is_read(const Job *job, const char *name) {
            (has_suffix(name, ".safetensors") && job->recipe->init == RECIPE_INIT_PRETRAINED);
 }
 
-// `part` is NULL unless the folder is a frozen one of a pipeline.
-static void add_folder(Preflight *preflight, Job *job, const char *folder, const PipelinePart *part,
-                       Side *side, Error *error) {
+static void add_folder(Preflight *preflight, Job *job, const char *folder, Side *side,
+                       Error *error) {
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, NULL, alphasort);
     if (count < 0) {
@@ -76,7 +65,7 @@ static void add_folder(Preflight *preflight, Job *job, const char *folder, const
     }
     for (int index = 0; index < count; index++) {
         const char *name = entries[index]->d_name;
-        if (part != NULL ? is_read_in_part(part, name) : is_read(job, name)) {
+        if (is_read(job, name)) {
             add_file(preflight, arena_format(&job->arena, "%s/%s", folder, name),
                      &side->model_files, error);
         }
@@ -86,16 +75,9 @@ static void add_folder(Preflight *preflight, Job *job, const char *folder, const
 }
 
 static void add_model_files(Preflight *preflight, Job *job, Side *side, Error *error) {
-    add_folder(preflight, job, model_facts(job->model)->base_folder, NULL, side, error);
-    const char *pipeline = model_facts(job->model)->pipeline_folder;
-    for (int index = PIPELINE_FIRST_FROZEN; pipeline != NULL && index < PIPELINE_PART_COUNT;
-         index++) {
-        const PipelinePart *part = &PIPELINE_PARTS[index];
-        add_folder(preflight, job, arena_format(&job->arena, "%s/%s", pipeline, part->name), part,
-                   side, error);
-    }
+    add_folder(preflight, job, model_facts(job->model)->base_folder, side, error);
     if (model_adapter(job->model) != NULL) {
-        add_folder(preflight, job, model_adapter(job->model)->folder, NULL, side, error);
+        add_folder(preflight, job, model_adapter(job->model)->folder, side, error);
     }
 }
 
@@ -153,6 +135,11 @@ static bool check_rewards(Preflight *preflight, Job *job, Side *side, Error *err
 
 // Reads all that `train` would, short of opening the device, and downloads what is missing.
 static bool check_side(Preflight *preflight, Side *side, Error *error) {
+    if (recipe_is_flow(&side->recipe)) {
+        return error_set(error, ERROR_INPUT,
+                         "compare is for language models; for one that draws images, train with "
+                         "each setting and see step_ms in metrics.jsonl");
+    }
     Job job = {&side->recipe, preflight->reporter, time(NULL)};
     bool samples = preflight->comparison->samples;
     if (job_open(&job, JOB_BOTH_DATASETS, error) && add_data_files(preflight, &job, side, error) &&
