@@ -11,6 +11,8 @@
 
 static const char *const OPTIONAL_FILES[] = {"generation_config.json", "tokenizer.json",
                                              "tokenizer_config.json", "special_tokens_map.json"};
+static const char *const PROCESSOR_FILES[] = {"processor_config.json", "preprocessor_config.json",
+                                              "vocab.json", "merges.txt"};
 
 // A repository is a language model, a PEFT adapter, a pipeline, or a pipeline's LoRA.
 static const char *const MAIN_FILES[] = {"config.json", ADAPTER_CONFIG_NAME, PIPELINE_INDEX_NAME,
@@ -163,14 +165,19 @@ static bool gather_model(Hub *hub, Error *error) {
     for (int64_t index = 0; index < COUNT_OF(OPTIONAL_FILES); index++) {
         gather_file(hub, OPTIONAL_FILES[index], error);
     }
+    bool has_processor = hub->files == HUB_WITH_PROCESSOR;
+    for (int64_t index = 0; has_processor && index < COUNT_OF(PROCESSOR_FILES); index++) {
+        gather_file(hub, PROCESSOR_FILES[index], error);
+    }
     if (gather_file(hub, "chat_template.jinja", error)) {
         gather_file(hub, "additional_chat_templates/tool_use.jinja", error);
     }
     if (is_adapter(hub, error)) {
         return !error_failed(error) && gather_adapter(hub, error);
     }
+    bool has_weights = hub->files == HUB_WITH_WEIGHTS || has_processor;
     return !error_failed(error) && require_file(hub, "config.json", error) &&
-           (hub->files != HUB_WITH_WEIGHTS || require_weights(hub, "", "", error));
+           (!has_weights || require_weights(hub, "", "", error));
 }
 
 static bool is_known_by(Hub *hub, const char *name) {

@@ -10,6 +10,7 @@ typedef enum {
     HUB_WITHOUT_WEIGHTS,     // the configs, and the tokenizers' and generation files
     HUB_WITH_FROZEN_WEIGHTS, // those, and a pipeline's weights but for its transformer's
     HUB_WITH_WEIGHTS,        // those, and all safetensors files that are read
+    HUB_WITH_PROCESSOR,      // a CLIP's: its weights, and what prepares its images and texts
 } HubFiles;
 
 // The local folder of `model`, which is a folder or a hub id (`owner/name`, `owner/name@revision`).

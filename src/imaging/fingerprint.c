@@ -1,25 +1,8 @@
 #include "imaging/fingerprint.h"
 
 #include "base/hash.h"
-#include "base/integer.h"
 #include "data/token_cache.h"
-
-enum {
-    SAMPLES = 8,
-    SAMPLE_BYTES = 1 << 12,
-    PIECE_BYTES = 1 << 22, // that are resident at a time
-};
-
-static uint64_t hash_tensor(const StoredTensor *tensor, bool is_read_whole, uint64_t hash) {
-    int64_t piece = is_read_whole ? PIECE_BYTES : SAMPLE_BYTES;
-    int64_t stride = is_read_whole ? piece : max64(piece, divide_up(tensor->size, SAMPLES));
-    for (int64_t start = 0; start < tensor->size; start += stride) {
-        int64_t size = min64(piece, tensor->size - start);
-        hash = hash_bytes((const char *)tensor->bytes + start, size, hash);
-        safetensors_release(tensor, start, size);
-    }
-    return hash_string(tensor->format, hash);
-}
+#include "formats/tensor_digest.h"
 
 static void hash_weights(const Frozen *frozen, uint64_t *hash, Error *error) {
     WeightFiles files;
@@ -29,7 +12,9 @@ static void hash_weights(const Frozen *frozen, uint64_t *hash, Error *error) {
         const Weight *weight = weights.items[index];
         const StoredTensor *tensor = weights_find(&files, weight, error);
         if (tensor != NULL) {
-            *hash = hash_tensor(tensor, weight->axes[0] == AXIS_VOCABULARY, *hash);
+            bool is_table = weight->axes[0] == AXIS_VOCABULARY;
+            uint64_t digest = is_table ? tensor_digest(tensor) : tensor_sample_digest(tensor);
+            *hash = hash_bytes(&digest, sizeof digest, *hash);
         }
     }
     array_free(&weights);

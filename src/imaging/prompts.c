@@ -16,12 +16,11 @@ enum {
 
 // Besides buffers: the parts of CLIPTextModelWithProjection and of a whole T5 that are not run.
 static const char *const CLIP_IGNORED[] = {"position_ids", "text_projection.weight", NULL};
-static const char *const T5_IGNORED[] = {"lm_head.weight", NULL};
+static const char *const T5_IGNORED[] = {"decoder.", "lm_head.", NULL};
 
 static const WeightFiles CLIP_FILES = {.ignored_suffixes = CLIP_IGNORED,
                                        .optional_scope = "text_model"};
-static const WeightFiles T5_FILES = {.ignored_suffixes = T5_IGNORED,
-                                     .spare_scope = "decoder.",
+static const WeightFiles T5_FILES = {.ignored_scopes = T5_IGNORED,
                                      .tied_weight = "shared.weight",
                                      .tied_alias = "encoder.embed_tokens.weight"};
 

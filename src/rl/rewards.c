@@ -19,7 +19,9 @@ static const RewardKind REWARD_ENVIRONMENT = {.name = "environment", .score = sc
 static const RewardKind *const BUILT_IN[] = {
     &REWARD_MATH,         &REWARD_FORMAT,      &REWARD_EXACT_MATCH,     &REWARD_REGEX,
     &REWARD_CODE,         &REWARD_ENVIRONMENT, &REWARD_BRIGHTNESS,      &REWARD_CONTRAST,
-    &REWARD_COLORFULNESS, &REWARD_SHARPNESS,   &REWARD_COMPRESSIBILITY, &REWARD_COLOR};
+    &REWARD_COLORFULNESS, &REWARD_SHARPNESS,   &REWARD_COMPRESSIBILITY, &REWARD_COLOR,
+    &REWARD_PREFERENCE,
+};
 
 typedef struct {
     const RewardKind *kind;
@@ -65,6 +67,9 @@ static bool check_options(const RewardKind *kind, const RecipeReward *entry, Err
            check_option(kind, "color", entry->color != NULL, error) &&
            check_option(kind, "style", entry->style != NULL, error) &&
            check_option(kind, "pattern", entry->pattern != NULL, error) &&
+           check_option(kind, "model", entry->model != NULL, error) &&
+           check_option(kind, "tokenizer", entry->tokenizer != NULL, error) &&
+           check_option(kind, "cosine", entry->cosine, error) &&
            check_option(kind, "timeout", entry->timeout > 0, error);
 }
 

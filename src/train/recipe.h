@@ -133,7 +133,10 @@ typedef struct {
     const char *color;
     const char *style;
     const char *pattern;
-    double timeout; // seconds
+    double timeout;    // seconds
+    const char *model; // a folder or a hub id, like `tokenizer`
+    const char *tokenizer;
+    bool cosine;
 } RecipeReward;
 
 typedef struct {

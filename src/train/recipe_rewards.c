@@ -19,6 +19,9 @@ static const RecipeKey OPTIONS[] = {
     {OPTION(style, KEY_NAME)},
     {OPTION(pattern, KEY_NAME)},
     {OPTION(timeout, KEY_NUMBER), .maximum = 86400, .excludes_minimum = true},
+    {OPTION(model, KEY_PATH)},
+    {OPTION(tokenizer, KEY_PATH)},
+    {OPTION(cosine, KEY_BOOLEAN)},
 };
 
 static bool set_option(Arena *arena, const char *name, json_object *value, RecipeReward *reward,

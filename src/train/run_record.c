@@ -2,17 +2,11 @@
 
 #include "base/file.h"
 #include "base/hash.h"
-#include "base/integer.h"
 #include "formats/pipeline_format.h"
 #include "formats/safetensors.h"
+#include "formats/tensor_digest.h"
 #include "models/adapter.h"
 #include "train/recipe_keys.h"
-
-// The sampling is part of the checkpoint format.
-enum {
-    SAMPLES_PER_TENSOR = 16,
-    SAMPLE_SIZE = 4096,
-};
 
 static const int64_t LAST_DATE = 253402300799; // the end of the year 9999
 
@@ -63,23 +57,11 @@ static json_object *describe_dataset(const Dataset *dataset, const Problems *pro
                              prompts.digest);
 }
 
-// Samples tell one model from another, and reading gigabytes would hold up the first step.
-static uint64_t sample_tensor(const StoredTensor *tensor) {
-    uint64_t digest = hash_string(tensor->name, 0);
-    int64_t stride = max64(SAMPLE_SIZE, divide_up(tensor->size, SAMPLES_PER_TENSOR));
-    for (int64_t start = 0; start < tensor->size; start += stride) {
-        int64_t size = min64(SAMPLE_SIZE, tensor->size - start);
-        digest = hash_bytes((const char *)tensor->bytes + start, size, digest);
-    }
-    safetensors_release(tensor, 0, tensor->size);
-    return digest;
-}
-
 // A sum, so that the order of tensors and shards does not count.
 static uint64_t sample_tensors(const Safetensors *tensors) {
     uint64_t digest = 0;
     for (int64_t index = 0; index < safetensors_count(tensors); index++) {
-        digest += sample_tensor(safetensors_at(tensors, index));
+        digest += tensor_sample_digest(safetensors_at(tensors, index));
     }
     return digest;
 }

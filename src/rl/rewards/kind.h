@@ -40,6 +40,7 @@ extern const RewardKind REWARD_EXACT_MATCH;
 extern const RewardKind REWARD_FORMAT;
 extern const RewardKind REWARD_REGEX;
 extern const RewardKind REWARD_CODE;
+extern const RewardKind REWARD_PREFERENCE;
 extern const RewardKind REWARD_PYTHON;
 extern const RewardKind REWARD_ENDPOINT;
 extern const RewardKind REWARD_BRIGHTNESS;
