@@ -1,5 +1,5 @@
 // Bicubic resizing with antialiasing. It gives Pillow's bytes, since preference models were trained
-// on those: across and then down, with weights in fixed point, and a byte after each pass.
+// on those: one axis after the other, with weights in fixed point, and a byte after each pass.
 #include <math.h>
 
 #include "base/arena.h"
@@ -68,30 +68,61 @@ static void blend(const Taps *taps, const uint8_t *first, int64_t stride, uint8_
     }
 }
 
+// Pixels, addressed by the axis that is scaled first and then by the other.
+typedef struct {
+    uint8_t *pixels;
+    int64_t first_stride;
+    int64_t second_stride;
+} Plane;
+
+static Plane plane_of(const Image *image, bool starts_down) {
+    int64_t row = (int64_t)image->width * IMAGE_CHANNELS;
+    return starts_down ? (Plane){image->pixels, row, IMAGE_CHANNELS}
+                       : (Plane){image->pixels, IMAGE_CHANNELS, row};
+}
+
+static uint8_t *pixel_at(Plane plane, int64_t first, int64_t second) {
+    return plane.pixels + first * plane.first_stride + second * plane.second_stride;
+}
+
+typedef struct {
+    const Taps *taps;
+    int32_t count;
+} Axis;
+
+static void resample(Plane source, Axis first, Axis second, Plane target) {
+    const Taps *last = &second.taps[second.count - 1];
+    int64_t start = second.taps[0].first;
+    Image between = image_create(first.count, (int32_t)(last->first + last->count - start));
+    Plane band = plane_of(&between, false);
+    for (int64_t line = 0; line < between.height; line++) {
+        for (int64_t place = 0; place < first.count; place++) {
+            const Taps *taps = &first.taps[place];
+            blend(taps, pixel_at(source, taps->first, start + line), source.first_stride,
+                  pixel_at(band, place, line));
+        }
+    }
+    for (int64_t line = 0; line < second.count; line++) {
+        const Taps *taps = &second.taps[line];
+        for (int64_t place = 0; place < first.count; place++) {
+            blend(taps, pixel_at(band, place, taps->first - start), band.second_stride,
+                  pixel_at(target, place, line));
+        }
+    }
+    image_free(&between);
+}
+
 Image image_cover(const Image *image, int32_t width, int32_t height) {
     Arena arena = {0};
     int64_t scaled_width = max64(width, (int64_t)height * image->width / image->height);
     int64_t scaled_height = max64(height, (int64_t)width * image->height / image->width);
-    const Taps *across = middle_taps(image->width, scaled_width, width, &arena);
-    const Taps *down = middle_taps(image->height, scaled_height, height, &arena);
-
-    int64_t top = down[0].first;
-    int64_t bottom = down[height - 1].first + down[height - 1].count;
-    Image band = image_create(width, (int32_t)(bottom - top));
-    for (int64_t row = top; row < bottom; row++) {
-        for (int64_t column = 0; column < width; column++) {
-            blend(&across[column], image_pixel(image, row, across[column].first), IMAGE_CHANNELS,
-                  image_pixel(&band, row - top, column));
-        }
-    }
+    Axis across = {middle_taps(image->width, scaled_width, width, &arena), width};
+    Axis down = {middle_taps(image->height, scaled_height, height, &arena), height};
+    // Pillow goes across first, unless over twice as many rows are lost as columns.
+    bool starts_down = image->height - scaled_height > max64(0, 2 * (image->width - scaled_width));
     Image result = image_create(width, height);
-    for (int64_t row = 0; row < height; row++) {
-        for (int64_t column = 0; column < width; column++) {
-            blend(&down[row], image_pixel(&band, down[row].first - top, column),
-                  (int64_t)width * IMAGE_CHANNELS, image_pixel(&result, row, column));
-        }
-    }
-    image_free(&band);
+    resample(plane_of(image, starts_down), starts_down ? down : across, starts_down ? across : down,
+             plane_of(&result, starts_down));
     arena_free(&arena);
     return result;
 }

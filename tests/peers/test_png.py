@@ -78,6 +78,8 @@ def test_every_kind_is_read_as_pillow_reads_it(copy, interlaced):
         ((64, 64), (24, 24), (24, 10)),
         ((31, 16), (31, 16), (16, 16)),
         ((1, 3), (8, 24), (8, 8)),
+        ((33, 66), (28, 56), (28, 28)),  # the tallest that Pillow scales across first
+        ((33, 67), (28, 56), (28, 20)),
     ],
 )
 def test_covering_gives_pillows_bytes(copy, size, scaled, kept):
