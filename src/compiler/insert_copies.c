@@ -5,8 +5,14 @@
 #include "graph/rewrite.h"
 
 typedef struct {
+    Value value;
+    Phase phase; // of its readers
+} Copy;
+
+typedef struct {
     int32_t *uses;
     IndexPool indices;
+    Copy *readable; // by old value: its latest copy that a coarse op only reads
 } Context;
 
 static bool is_computed(const Node *node) {
@@ -103,6 +109,21 @@ static Value copy_of(Graph *graph, Value value) {
     return copy;
 }
 
+// Ops that only read a copy share it, but within a phase: it is not worth keeping for the next.
+static Value copy_for(const Rewrite *rewrite, const Node *user, int operand) {
+    Context *context = rewrite->context;
+    Graph *graph = rewrite->graph;
+    Value old = user->operands[operand];
+    if (user->op == OP_CONCATENATE || operand == node_overwritten_operand(user)) {
+        return copy_of(graph, rewrite->renamed[old]);
+    }
+    Copy *latest = &context->readable[old];
+    if (latest->value == 0 || latest->phase != user->phase) {
+        *latest = (Copy){copy_of(graph, rewrite->renamed[old]), user->phase};
+    }
+    return latest->value;
+}
+
 static Value copy_operands(const Rewrite *rewrite, Value old) {
     Node node = *graph_node(rewrite->old, old);
     if (node_kind(&node) != KIND_COARSE && node.op != OP_CONCATENATE) {
@@ -112,7 +133,7 @@ static Value copy_operands(const Rewrite *rewrite, Value old) {
     for (int operand = 0; operand < node.operand_count; operand++) {
         operands[operand] = rewrite->renamed[node.operands[operand]];
         if (needs_copy(rewrite, old, operand)) {
-            operands[operand] = copy_of(rewrite->graph, operands[operand]);
+            operands[operand] = copy_for(rewrite, &node, operand);
         }
     }
     node.operands = operands;
@@ -151,9 +172,10 @@ static void copy_into_bindings(Graph *graph) {
 
 void pass_insert_copies(Graph *graph, const CompileOptions *options) {
     (void)options;
-    Context context = {graph_count_uses(graph)};
+    Context context = {graph_count_uses(graph), .readable = NEW_ARRAY(Copy, graph->nodes.count)};
     graph_rewrite(graph, copy_operands, &context);
     copy_into_bindings(graph);
+    free(context.readable);
     free(context.uses);
     index_pool_free(&context.indices);
 }

@@ -107,6 +107,11 @@ static void add_demands(const Graph *graph, Value user, Demand *demands) {
         passed_on = demands[user];
         passed_on.is_repeated |= node->op == OP_BROADCAST;
     }
+    // Of a value and its wider form, the narrow one is the one to store.
+    if (node->op == OP_CAST && node_bytes(node) > node_bytes(graph_operand(graph, node, 0)) &&
+        !demands[user].is_required) {
+        passed_on.uses = demands[user].uses;
+    }
     for (int operand = 0; operand < node->operand_count; operand++) {
         Demand *demand = &demands[node->operands[operand]];
         demand->uses += passed_on.uses;

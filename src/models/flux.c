@@ -26,25 +26,35 @@ typedef enum {
     STREAMS
 } Stream;
 
+// What a block projects its input to. Only a single block has the last, for its feed-forward layer.
+typedef enum {
+    QUERY,
+    KEY,
+    VALUE,
+    WIDE,
+    PARTS
+} Part;
+
 // The modules of a stream.
 typedef struct {
     const char *modulation;
-    const char *projections[3];
-    const char *query_norm;
-    const char *key_norm;
+    const char *projections[VALUE + 1];
+    const char *norms[KEY + 1];
     const char *output;
     const char *feed_forward;
 } Names;
 
 static const Names NAMES[STREAMS] = {
     [TEXT] = {"norm1_context.linear",
-              {"add_q_proj", "add_k_proj", "add_v_proj"},
-              "norm_added_q",
-              "norm_added_k",
+              {"attn.add_q_proj", "attn.add_k_proj", "attn.add_v_proj"},
+              {"norm_added_q", "norm_added_k"},
               "attn.to_add_out",
               "ff_context"},
-    [PATCHES] =
-        {"norm1.linear", {"to_q", "to_k", "to_v"}, "norm_q", "norm_k", "attn.to_out.0", "ff"},
+    [PATCHES] = {"norm1.linear",
+                 {"attn.to_q", "attn.to_k", "attn.to_v"},
+                 {"norm_q", "norm_k"},
+                 "attn.to_out.0",
+                 "ff"},
 };
 
 // What every block reads.
@@ -158,36 +168,47 @@ static Value repeat_rows(const Context *context, Value table, int64_t length) {
     return graph_merge_rows(graph, graph_broadcast(graph, rows, shape));
 }
 
-// The query, the key and the value: [rows, heads, head size].
+static Turns last_turns(const Context *context, int64_t length) {
+    Turns turns = {repeat_rows(context, context->turns.cos, length)};
+    turns.sin = repeat_rows(context, context->turns.sin, length);
+    return turns;
+}
+
+// Layers that read one input.
 typedef struct {
-    Value parts[3];
+    Value parts[PARTS];
 } Projections;
 
-// An image's last `turned` rows are x's, or if that is 0, none of x turns.
-static Projections to_heads(const Context *context, const Names *names, Value x, int64_t turned) {
+// The first `count` parts.
+static Projections project_parts(const Context *context, const Names *names, Value x,
+                                 int32_t count) {
     const Config *config = context->config;
-    Graph *graph = context->graph;
-    const char *outer = graph_enter(graph, "attn");
-    Linear layers[3];
-    Projections heads;
-    for (int part = 0; part < 3; part++) {
+    Linear layers[PARTS] = {
+        [WIDE] = {"proj_mlp", {config->intermediate, true, AXIS_HIDDEN, AXIS_INTERMEDIATE}}};
+    for (Part part = QUERY; part <= VALUE; part++) {
         layers[part] =
             (Linear){names->projections[part], {config->hidden, true, AXIS_HIDDEN, AXIS_HEADS}};
     }
-    nn_linears(context->network, x, layers, 3, heads.parts);
-    const char *const norms[] = {names->query_norm, names->key_norm, NULL};
-    for (int part = 0; part < 3; part++) {
-        Value y =
+    Projections projections = {0};
+    nn_linears(context->network, x, layers, count, projections.parts);
+    return projections;
+}
+
+// Makes the first three [rows, heads, head size]. They are the last `turned` rows of each image, or
+// if that is 0, they do not turn.
+static Projections to_heads(const Context *context, const Names *names, Projections heads,
+                            int64_t turned) {
+    const Config *config = context->config;
+    Graph *graph = context->graph;
+    const char *outer = graph_enter(graph, "attn");
+    for (Part part = QUERY; part <= VALUE; part++) {
+        heads.parts[part] =
             graph_reshape_rows(graph, heads.parts[part], SHAPE(config->heads, config->head_size));
-        if (norms[part] != NULL) {
-            y = nn_rms_norm(context->network, norms[part], y, AXIS_HEAD_SIZE, config->norm_epsilon);
-        }
-        if (norms[part] != NULL && turned > 0) {
-            Turns turns = {repeat_rows(context, context->turns.cos, turned)};
-            turns.sin = repeat_rows(context, context->turns.sin, turned);
-            y = nn_rope_by(graph, y, turns);
-        }
-        heads.parts[part] = y;
+    }
+    for (Part part = QUERY; part <= KEY; part++) {
+        Value y = nn_rms_norm(context->network, names->norms[part], heads.parts[part],
+                              AXIS_HEAD_SIZE, config->norm_epsilon);
+        heads.parts[part] = turned > 0 ? nn_rope_by(graph, y, last_turns(context, turned)) : y;
     }
     graph_leave(graph, outer);
     return heads;
@@ -196,9 +217,9 @@ static Projections to_heads(const Context *context, const Names *names, Value x,
 static Value attend(const Context *context, Projections heads) {
     const char *outer = graph_enter(context->graph, "attn");
     AttentionInputs inputs = {
-        .query = heads.parts[0],
-        .key = heads.parts[1],
-        .value = heads.parts[2],
+        .query = heads.parts[QUERY],
+        .key = heads.parts[KEY],
+        .value = heads.parts[VALUE],
         .query_spans = context->spans,
         .key_spans = context->spans,
         .longest = context->lengths[TEXT] + context->lengths[PATCHES],
@@ -226,15 +247,12 @@ static Value stream_of(const Context *context, Value joined, Stream stream) {
 
 // --- Blocks ---
 
-static Value widen(const Context *context, const char *name, Value x) {
-    return nn_gelu(context->network, project(context, name, x, context->config->intermediate,
-                                             AXIS_HIDDEN, AXIS_INTERMEDIATE));
-}
-
 static Value feed_forward(const Context *context, const char *name, Value x) {
     const char *outer = graph_enter(context->graph, "%s.net", name);
-    Value y = project(context, "2", widen(context, "0.proj", x), context->config->hidden,
-                      AXIS_INTERMEDIATE, AXIS_HIDDEN);
+    const Config *config = context->config;
+    Value y = project(context, "0.proj", x, config->intermediate, AXIS_HIDDEN, AXIS_INTERMEDIATE);
+    y = project(context, "2", nn_gelu(context->network, y), config->hidden, AXIS_INTERMEDIATE,
+                AXIS_HIDDEN);
     graph_leave(context->graph, outer);
     return y;
 }
@@ -248,12 +266,13 @@ static void double_block(const Context *context, Value x[STREAMS]) {
         Value vectors = modulate(context, NAMES[stream].modulation, 6);
         first[stream] = modulation_at(context, vectors, 0);
         second[stream] = modulation_at(context, vectors, 3);
+        Value normal = normalize(context, x[stream], first[stream]);
         heads[stream] =
-            to_heads(context, &NAMES[stream], normalize(context, x[stream], first[stream]),
+            to_heads(context, &NAMES[stream], project_parts(context, &NAMES[stream], normal, WIDE),
                      stream == PATCHES ? context->lengths[PATCHES] : 0);
     }
-    Projections joined;
-    for (int part = 0; part < 3; part++) {
+    Projections joined = {0};
+    for (Part part = QUERY; part <= VALUE; part++) {
         joined.parts[part] =
             join_streams(context, heads[TEXT].parts[part], heads[PATCHES].parts[part]);
     }
@@ -272,10 +291,11 @@ static void double_block(const Context *context, Value x[STREAMS]) {
 static Value single_block(const Context *context, Value x) {
     Graph *graph = context->graph;
     Modulation modulation = modulation_at(context, modulate(context, "norm.linear", 3), 0);
-    Value normal = normalize(context, x, modulation);
+    Projections parts =
+        project_parts(context, &NAMES[PATCHES], normalize(context, x, modulation), PARTS);
     int64_t length = context->lengths[TEXT] + context->lengths[PATCHES];
-    Value halves[2] = {attend(context, to_heads(context, &NAMES[PATCHES], normal, length))};
-    halves[1] = widen(context, "proj_mlp", normal);
+    Value halves[2] = {attend(context, to_heads(context, &NAMES[PATCHES], parts, length))};
+    halves[1] = nn_gelu(context->network, parts.parts[WIDE]);
     Value y = project(context, "proj_out", graph_concatenate(graph, halves, 2, 1),
                       context->config->hidden, AXIS_OTHER, AXIS_HIDDEN);
     return nn_gated_sum(graph, x, modulation.gate, y);

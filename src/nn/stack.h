@@ -6,7 +6,7 @@
 #include "graph/builder.h"
 
 enum {
-    MOST_STACKED = 3
+    MOST_STACKED = 4
 };
 
 // The weights have whole names and equal rows, and are all frozen or all trained.
