@@ -70,6 +70,10 @@ void precision_introduce(const Job *job) {
     report_message(job->reporter, "%s, %s", text.bytes,
                    scaling_is_native(scaling_of(job->recipe), job->device) ? "on tensor cores"
                                                                            : EMULATION_NOTICE);
+    if (model_draws_images(job->model)) {
+        report_message(job->reporter,
+                       "never in 8 bits: embedders, modulation and the last projection");
+    }
     if (model_facts(job->model)->experts > 0) {
         report_message(job->reporter, "never in 8 bits: routers, indexers' head weights, stream "
                                       "mixers and products that are taken head by head");
