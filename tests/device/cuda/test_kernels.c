@@ -189,11 +189,13 @@ Test(cuda_cudnn, accepts_the_attention_graphs) {
         cr_skip_test("%s", error.message);
     }
     const FusedShape shapes[] = {
-        {false, false, false, false, 4, 1024, 16, 8, 128, 128, {2048, 1024, 4096, 2048, 16}},
-        {true, false, false, false, 4, 1024, 16, 8, 128, 128, {2048, 1024, 4096, 2048, 16}},
-        {false, false, true, false, 4, 1024, 16, 8, 128, 128, {2048, 1024, 4096, 2048, 16}},
-        {true, false, true, false, 4, 1024, 16, 8, 128, 128, {2048, 1024, 4096, 2048, 16}},
-        {true, true, false, true, 8, 256, 2, 2, 192, 128, {384, 384, 256, 256, 2}},
+        {false, false, false, true, false, 4, 1024, 16, 8, 128, 128, {2048, 1024, 4096, 2048, 16}},
+        {true, false, false, true, false, 4, 1024, 16, 8, 128, 128, {2048, 1024, 4096, 2048, 16}},
+        {false, false, true, true, false, 4, 1024, 16, 8, 128, 128, {2048, 1024, 4096, 2048, 16}},
+        {true, false, true, true, false, 4, 1024, 16, 8, 128, 128, {2048, 1024, 4096, 2048, 16}},
+        {true, true, false, true, true, 8, 256, 2, 2, 192, 128, {384, 384, 256, 256, 2}},
+        {false, false, true, false, false, 1, 1536, 2, 2, 128, 128, {256, 256, 256, 256, 2}},
+        {true, false, false, false, true, 1, 1536, 2, 2, 128, 128, {256, 256, 256, 256, 2}},
     };
     for (int64_t i = 0; i < COUNT_OF(shapes); i++) {
         CudnnGraph graph = {&cudnn};
