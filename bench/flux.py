@@ -37,12 +37,11 @@ class Bench:
 
     def work(self, case: str) -> Work:
         options = self.options
-        batch, steps = (
-            (1, (0, 1)) if case == "grpo" else (int(case), (options.warmup, options.steps))
-        )
+        batch = 1 if case == "grpo" else int(case)
+        warmup, steps = (0, 1) if case == "grpo" else (options.warmup, options.steps)
         shape, device = ("tiny-flux", "cpu") if options.smoke else ("flux.1-dev", "cuda")
         threads = 1 if options.smoke else None
-        return Work(shape, batch, self.tokens, *steps, device, threads, LORA_RANK)
+        return Work(shape, batch, self.tokens, warmup, steps, device, threads, LORA_RANK)
 
     def write_recipe(self, case: str, folder: Path) -> Path:
         configs = TINY_FLUX if self.options.smoke else FLUX_DEV
