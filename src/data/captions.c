@@ -122,8 +122,21 @@ const char *caption_find_image(json_object *object, const RowOptions *options, c
     return path;
 }
 
+// The captions in 1.txt are those of 1.png.
+static bool find_image_beside(const char *path, Problems *problems, Problem *problem,
+                              Error *error) {
+    const char *dot = strrchr(path, '.');
+    size_t stem = dot != NULL && strchr(dot, '/') == NULL ? (size_t)(dot - path) : strlen(path);
+    problem->image = arena_format(&problems->arena, "%.*s.png", (int)stem, path);
+    return check_png(problem->image, error) ||
+           error_prefix(error, "a plain text file needs an image of the same name");
+}
+
 static bool read_image(Loader *loader, Problems *problems, Problem *problem, json_object *object,
                        Error *error) {
+    if (loader->file->format == FORMAT_TEXT) {
+        return find_image_beside(loader->file->path, problems, problem, error);
+    }
     problem->image =
         caption_find_image(object, &problem->source->rows, loader->file, &problems->arena, error);
     return problem->image != NULL;

@@ -79,6 +79,14 @@ Test(captions, images_lie_beside_their_file) {
     }
 }
 
+Test(captions, a_text_file_is_about_the_image_of_its_name) {
+    fixture.file.format = FORMAT_TEXT;
+    cr_assert(load("a.txt", "a cat\n", true), "%s", fixture.error.message);
+    cr_assert_str_eq(last()->image, scratch_path("a.png"));
+    cr_assert(!load("c.txt", "a cat\n", true));
+    cr_assert_not_null(strstr(fixture.error.message, "c.png: cannot read"));
+}
+
 Test(captions, bad_rows_are_named_or_skipped) {
     static const char *const ROWS[][2] = {
         {"{\"image\": \"a.png\"}", "the row has no \"prompt\""},

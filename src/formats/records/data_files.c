@@ -91,6 +91,7 @@ static void report_mixed_formats(const Search *search, int64_t first) {
 static bool add_listed(const Search *search, const Listing *listing, Error *error) {
     int64_t first = search->files->count;
     Paths unknown = {0};
+    int64_t failures = 0;
     Error first_failure = {0};
     for (int64_t index = 0; index < listing->files.count && !error_failed(error); index++) {
         const char *path = listing->files.items[index];
@@ -101,13 +102,16 @@ static bool add_listed(const Search *search, const Listing *listing, Error *erro
         if (path_format(path) != FORMAT_AUTO) {
             *error = failure;
         }
-        first_failure = unknown.count == 0 ? failure : first_failure;
-        array_push(&unknown, path);
+        first_failure = failures++ == 0 ? failure : first_failure;
+        const char *extension = strrchr(path, '.');
+        if (extension == NULL || strcasecmp(extension, ".png") != 0) { // rows may name those
+            array_push(&unknown, path);
+        }
     }
-    if (!error_failed(error) && unknown.count == listing->files.count) {
+    if (!error_failed(error) && failures == listing->files.count) {
         error_record(error, ERROR_INPUT, "%s: %s data files%s%s", search->name,
                      folder_exists(search->name) ? "holds no" : "matches no",
-                     unknown.count > 0 ? "; " : "", first_failure.message);
+                     failures > 0 ? "; " : "", first_failure.message);
     }
     report_left_out(search, &listing->left_out, "what is hidden, empty or about the data");
     if (!error_failed(error)) {
