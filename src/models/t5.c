@@ -69,11 +69,12 @@ static int64_t bucket_of(const T5 *config, int64_t offset) {
 
 // -> [queries × keys] i32
 static Value buckets_of_pairs(const T5 *config, Graph *graph, int64_t tokens) {
-    float *buckets = NEW_ARRAY(float, tokens *tokens);
-    for (int64_t pair = 0; pair < tokens * tokens; pair++) {
+    int64_t pairs = tokens * tokens;
+    float *buckets = NEW_ARRAY(float, pairs);
+    for (int64_t pair = 0; pair < pairs; pair++) {
         buckets[pair] = (float)bucket_of(config, pair % tokens - pair / tokens);
     }
-    Value table = graph_table(graph, buckets, SHAPE(tokens * tokens));
+    Value table = graph_table(graph, buckets, SHAPE(pairs));
     free(buckets);
     return graph_cast(graph, table, DTYPE_I32);
 }
