@@ -153,8 +153,8 @@ void problems_report(const Problems *problems, const char *name, const Reporter 
                        "max_length: %" PRId64,
                        name, problems->too_long);
     }
-    const Problem *first = problems->list.count > 0 ? problems->list.items : NULL;
-    if (first != NULL && first->caption != NULL) {
+    const Problem *first = problems->list.items;
+    if (problems->list.count > 0 && first->caption != NULL) {
         report_message(reporter, "%s: %s: %" PRId64, name,
                        first->image != NULL ? "images with captions" : "prompts",
                        problems->list.count);
