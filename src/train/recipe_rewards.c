@@ -9,6 +9,9 @@
 
 #define OPTION(field, key_kind) #field, offsetof(RecipeReward, field), key_kind
 
+static const RecipeReward DEFAULTS = {.weight = 1};
+
+// The name comes first.
 static const RecipeKey OPTIONS[] = {
     {OPTION(name, KEY_PATH)},
     {OPTION(weight, KEY_NUMBER), .minimum = -1e6, .maximum = 1e6},
@@ -41,7 +44,7 @@ static bool set_option(Arena *arena, const char *name, json_object *value, Recip
 }
 
 static bool set_entry(Arena *arena, json_object *item, RecipeReward *reward, Error *error) {
-    reward->weight = 1;
+    *reward = DEFAULTS;
     if (!json_object_is_type(item, json_type_object)) {
         return set_option(arena, "name", item, reward, error);
     }
@@ -67,31 +70,30 @@ bool recipe_rewards_set(Arena *arena, json_object *value, RecipeRewards *rewards
     return ok;
 }
 
-static void append_text_option(const char *name, const char *value, Buffer *text) {
-    if (value != NULL) {
-        buffer_format(text, ", %s: ", name);
-        yaml_append_string(text, value);
-    }
-}
-
-static void append_number_option(const char *name, double value, double fallback, Buffer *text) {
-    if (value != fallback) {
-        buffer_format(text, ", %s: ", name);
-        yaml_append_number(text, value);
+// Nothing, if the entry leaves it as it is by default.
+static void format_option(const RecipeKey *option, const RecipeReward *reward, Buffer *text) {
+    const void *value = (const char *)reward + option->offset;
+    const void *usual = (const char *)&DEFAULTS + option->offset;
+    if (option->kind == KEY_BOOLEAN) {
+        if (*(const bool *)value) {
+            buffer_format(text, ", %s: true", option->name);
+        }
+    } else if (option->kind == KEY_NUMBER) {
+        if (*(const double *)value != *(const double *)usual) {
+            buffer_format(text, ", %s: ", option->name);
+            yaml_append_number(text, *(const double *)value);
+        }
+    } else if (*(const char *const *)value != NULL) {
+        buffer_format(text, ", %s: ", option->name);
+        yaml_append_string(text, *(const char *const *)value);
     }
 }
 
 static void format_entry(const RecipeReward *reward, Buffer *text) {
     Buffer options = {0};
-    append_number_option("weight", reward->weight, 1, &options);
-    append_text_option("label", reward->label, &options);
-    buffer_append_string(&options, reward->lenient ? ", lenient: true" : "");
-    buffer_append_string(&options, reward->all_or_nothing ? ", all_or_nothing: true" : "");
-    append_text_option("color", reward->color, &options);
-    append_text_option("style", reward->style, &options);
-    append_text_option("pattern", reward->pattern, &options);
-    append_number_option("timeout", reward->timeout, 0, &options);
-
+    for (int64_t index = 1; index < COUNT_OF(OPTIONS); index++) {
+        format_option(&OPTIONS[index], reward, &options);
+    }
     buffer_append_string(text, options.size > 0 ? "{name: " : "");
     yaml_append_string(text, reward->name);
     buffer_format(text, "%s%s", buffer_string(&options), options.size > 0 ? "}" : "");
