@@ -101,9 +101,10 @@ static void check_sizes(Graph *graph, Scaling scaling, const Node *product) {
                            multiple);
     } else if (tokens.granule % multiple != 0 || product->shape.dims[0] % multiple != 0) {
         (void)graph_refuse(graph,
-                           "%s takes its tokens in runs that are no multiples of %" PRId64
-                           ", which this precision needs; name it in bf16_layers",
-                           product->scope, multiple);
+                           "%s takes its tokens in runs of %" PRId64 ", and this precision needs "
+                           "multiples of %" PRId64
+                           "; choose another length or precision, or name it in bf16_layers",
+                           product->scope, tokens.granule, multiple);
     }
 }
 
