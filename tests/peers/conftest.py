@@ -1,6 +1,7 @@
 """Fixtures for the tests that hold ingot to transformers, tokenizers and PyTorch."""
 
 import gc
+import importlib
 import json
 import os
 import subprocess
@@ -105,6 +106,13 @@ def ingot(build):
 def tool(build):
     """Finds a program of tests/tools by name."""
     return lambda name: Program(build / "tests" / name)
+
+
+@pytest.fixture
+def bench(monkeypatch):
+    """Imports a module of bench/ by name."""
+    monkeypatch.syspath_prepend(ROOT / "bench")
+    return importlib.import_module
 
 
 @pytest.fixture

@@ -1,15 +1,16 @@
 """Every shipped recipe plans at its real size, in the memory that it states, and trains small."""
 
-import importlib
 import json
 import math
 import re
 import subprocess
+import sys
 from dataclasses import dataclass, field
 
 import pytest
+import yaml
 from conftest import ROOT
-from runs import metrics
+from runs import column, metrics
 from tiny_experts import make_expert_model
 from tiny_models import chats, write_rows
 
@@ -88,11 +89,18 @@ SMALL_FORMS = {
     "qwen3-30b-a3b-grpo": SmallForm("problems", SAMPLED_MIXTURE, "qwen3_moe"),
     "qwen3-30b-a3b-sft": SmallForm("chats", MIXTURE, "qwen3_moe", ("balance",)),
 }
+IMAGE_RECIPES = [
+    "flux-dev-grpo",
+    "flux-dev-grpo-lora",
+    "flux-dev-lora",
+    "shapes-flow",
+    "shapes-grpo",
+]
 
 
 def test_every_recipe_is_tested_here():
     shipped = {str(path.relative_to(FOLDER).with_suffix("")) for path in FOLDER.rglob("*.yaml")}
-    assert shipped == SMALL_FORMS.keys()
+    assert shipped == {*SMALL_FORMS, *IMAGE_RECIPES}
 
 
 @pytest.mark.host_logic
@@ -134,11 +142,9 @@ def assert_states_its_memory(ingot, name, **keys):
 
 
 @pytest.mark.parametrize("name", [name for name in SMALL_FORMS if name not in CPU_RECIPES])
-def test_a_recipe_states_the_memory_that_it_needs_on_a_gpu(ingot, monkeypatch, tmp_path, name):
-    monkeypatch.syspath_prepend(ROOT / "bench")
-    shapes = importlib.import_module("shapes").SHAPES
-    configs = {model: shape.config() for model, shape in shapes.items()}
-    configs |= importlib.import_module("expert_shapes").WHOLE_MODELS
+def test_a_recipe_states_the_memory_that_it_needs_on_a_gpu(ingot, bench, tmp_path, name):
+    configs = {model: shape.config() for model, shape in bench("shapes").SHAPES.items()}
+    configs |= bench("expert_shapes").WHOLE_MODELS
     [config] = [config for model, config in configs.items() if name.startswith(f"{model}-")]
     (tmp_path / "config.json").write_text(json.dumps(config))
     assert_states_its_memory(ingot, name, model=tmp_path, device_memory="1000GiB")
@@ -157,4 +163,73 @@ def test_a_recipe_states_the_memory_that_it_needs_on_the_cpu(ingot, request, tmp
         keys["dataset"].write_bytes(subprocess.check_output([ROOT / f"scripts/{script}.sh", part]))
     if name.startswith("calculator"):
         keys["chat_template"] = FOLDER / "tools.jinja"
+    assert_states_its_memory(ingot, name, **keys)
+
+
+# --- Images ---
+
+CLIP = dict(architectures=["CLIPModel"], model_type="clip")
+TINY_TOWER = dict(hidden_size=32, intermediate_size=32, num_hidden_layers=1, num_attention_heads=2)
+TINY_CLIP = CLIP | dict(projection_dim=32, text_config=TINY_TOWER | dict(eos_token_id=2))
+TINY_CLIP |= dict(vision_config=TINY_TOWER | dict(patch_size=8, image_size=16))
+# ViT-H/14, of which PickScore was tuned.
+TEXT_TOWER = dict(
+    hidden_size=1024, intermediate_size=4096, num_hidden_layers=24, num_attention_heads=16
+)
+VISION_TOWER = dict(
+    hidden_size=1280, intermediate_size=5120, num_hidden_layers=32, num_attention_heads=16
+)
+PICK_SCORE = CLIP | dict(projection_dim=1024, text_config=TEXT_TOWER | dict(hidden_act="gelu"))
+PICK_SCORE |= dict(
+    vision_config=VISION_TOWER | dict(hidden_act="gelu", patch_size=14, image_size=224)
+)
+
+
+@pytest.fixture(scope="module")
+def shapes(tmp_path_factory):
+    """The shapes recipes' own pipeline and data."""
+    folder = tmp_path_factory.mktemp("shapes")
+    prepare = [sys.executable, "-B", FOLDER / "shapes" / "prepare.py", folder, "--images=72"]
+    subprocess.run(prepare, check=True)
+    return folder
+
+
+def image_keys(name, shapes, clip, folder):
+    """The local pipeline and data, and in place of a preference model, one with no weights."""
+    keys = dict(model=shapes / "pipeline", init="random", dataset=shapes / "images/metadata.jsonl")
+    if name == "shapes-grpo":
+        keys |= dict(dataset=shapes / "train.txt", eval_dataset=shapes / "test.txt")
+    if name.startswith("flux-dev-grpo"):
+        (folder / "config.json").write_text(json.dumps(clip))
+        tokenizer = keys["model"] / "tokenizer"
+        keys["reward"] = f"[{{name: preference, model: {folder}, tokenizer: {tokenizer}}}]"
+    return keys
+
+
+@pytest.mark.parametrize("name", IMAGE_RECIPES)
+def test_an_image_recipes_small_form_trains(ingot, shapes, tmp_path, name):
+    keys = image_keys(name, shapes, TINY_CLIP, tmp_path) | dict(device="cpu", devices=1)
+    keys |= dict(width=16, height=16, max_length=4, batch_size=2, sampling_steps=3, max_steps=2)
+    if "grpo" in name:
+        keys |= dict(num_generations=2, micro_batch_size=1, eval_generations=1)
+    if name.startswith("flux-dev-grpo"):
+        keys |= dict(validation_split=2)
+    ingot("train", FOLDER / f"{name}.yaml", **keys, save=False, output_dir=tmp_path / "out")
+    first, second = column(tmp_path / "out", "grad_norm")
+    assert first > 0
+    assert math.isfinite(second)
+    if "reward" in keys:
+        resolved = yaml.safe_load((tmp_path / "out" / "recipe.yaml").read_text())
+        assert resolved["reward"] == yaml.safe_load(keys["reward"])
+
+
+@pytest.mark.usefixtures("unsanitized")
+@pytest.mark.parametrize("name", IMAGE_RECIPES)
+def test_an_image_recipe_states_the_memory_that_it_needs(ingot, bench, shapes, tmp_path, name):
+    if name.startswith("shapes"):
+        keys = image_keys(name, shapes, None, tmp_path) | dict(device="cpu", threads=2)
+    else:
+        bench("flux_shapes").write_shapes(tmp_path, bench("flux_shapes").FLUX_DEV)
+        keys = image_keys(name, tmp_path, PICK_SCORE, tmp_path) | dict(device_memory="1000GiB")
+        del keys["dataset"]
     assert_states_its_memory(ingot, name, **keys)

@@ -1,17 +1,8 @@
 """The plan's figure against the real process."""
 
-import importlib
-
 import pytest
 import ranks
-from conftest import ROOT
 from tiny_models import make_model
-
-
-@pytest.fixture
-def bench(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "bench")
-    return importlib.import_module
 
 
 @pytest.fixture(scope="module")
