@@ -1,6 +1,18 @@
 #include "compiler/space.h"
 
-#define ENOUGH_COLUMNS 256 // to fill vectors and warps
+#include "base/integer.h"
+
+enum {
+    ENOUGH_COLUMNS = 256, // to fill vectors and warps
+    FOLDED_COLUMNS = 2048,
+};
+
+// A tall, narrow matrix would be one long row, which a single program has to sum.
+static int64_t fold(Shape shape) {
+    int64_t columns = greatest_common_divisor(shape_count(shape), FOLDED_COLUMNS);
+    bool gains = shape_count(shape) > ELEMENTS_PER_PART && columns >= ENOUGH_COLUMNS;
+    return gains && shape.rank > 1 ? columns : shape_count(shape);
+}
 
 Space space_of_shape(Shape shape) {
     int first_column_axis = shape.rank;
@@ -9,7 +21,8 @@ Space space_of_shape(Shape shape) {
            shape_product(shape, first_column_axis, shape.rank) < ENOUGH_COLUMNS) {
         first_column_axis--;
     }
-    int64_t columns = shape_product(shape, first_column_axis, shape.rank);
+    int64_t columns =
+        first_column_axis == 0 ? fold(shape) : shape_product(shape, first_column_axis, shape.rank);
     return (Space){shape_count(shape) / columns, columns, 1, shape.token_axis, false};
 }
 
