@@ -1,6 +1,7 @@
 #include "compiler/lower_values.h"
 
-int32_t lower_parameter_of(const Lowering *lowering, Value value) {
+// The parameter that holds a value's address, or -1.
+static int32_t parameter_of(const Lowering *lowering, Value value) {
     for (int32_t index = 0; index < lowering->arguments->count; index++) {
         Argument argument = lowering->arguments->items[index];
         if (argument.kind == ARGUMENT_PLACE && argument.value == value) {
@@ -117,7 +118,7 @@ static TileValue load_product(Lowering *lowering, Index index) {
     rows = tile_shift(kernel, rows, is_first_part ? 0 : lowering->row.extent);
     TileValue offsets =
         tile_binary(kernel, OP_ADD, tile_scale(kernel, rows, lowering->column.extent), columns);
-    return tile_load(kernel, lower_parameter_of(lowering, lowering->product), offsets, 0);
+    return tile_load(kernel, parameter_of(lowering, lowering->product), offsets, 0);
 }
 
 static TileValue compute(Lowering *lowering, Value value, Index index) {
@@ -127,7 +128,7 @@ static TileValue compute(Lowering *lowering, Value value, Index index) {
     }
     if (step_find_read(lowering->step, value) != NULL) {
         TileValue offsets = lower_index(lowering, index);
-        return tile_load(&lowering->kernel, lower_parameter_of(lowering, value), offsets,
+        return tile_load(&lowering->kernel, parameter_of(lowering, value), offsets,
                          lower_bounds(lowering, offsets));
     }
     switch (node_kind(node)) {

@@ -27,9 +27,6 @@ typedef struct {
     Map reductions; // value -> block, for the finished reductions along the current rows
 } Lowering;
 
-// The parameter that holds a value's address, or -1.
-int32_t lower_parameter_of(const Lowering *lowering, Value value);
-
 TileValue lower_index(Lowering *lowering, Index index);
 TileValue lower_value(Lowering *lowering, Value value, Index index);
 

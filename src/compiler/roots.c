@@ -9,7 +9,8 @@
 // A shared value is stored if recomputing it would read this much more than reading it back.
 #define RECOMPUTE_TOLERANCE 1.25
 
-bool is_leaf(const Graph *graph, const bool *roots, Value value) {
+// Whether expressions end at this value: it is a root, or is in memory by its nature.
+static bool is_leaf(const Graph *graph, const bool *roots, Value value) {
     const Node *node = graph_node(graph, value);
     OpKind kind = node_kind(node);
     return roots[value] || node->op == OP_READ || kind == KIND_COARSE || kind == KIND_RESULT ||

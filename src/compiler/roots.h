@@ -11,9 +11,6 @@
 // By value. Without `fuse`, every op is a root. Release with free().
 bool *find_roots(const Graph *graph, bool fuse, IndexPool *pool);
 
-// Whether expressions end at this value: it is a root, or is in memory by its nature.
-bool is_leaf(const Graph *graph, const bool *roots, Value value);
-
 typedef struct {
     Value value;
     Index index;

@@ -8,15 +8,12 @@ const Condition *conditions_read(const Job *job, const Problem *const *problems,
                                  Arena *arena, Error *error) {
     ImageSizes sizes = job_image_sizes(job);
     Condition *conditions = ARENA_ARRAY(arena, Condition, count);
-    float *wide = NEW_ARRAY(float, sizes.text);
     for (int64_t index = 0; index < count && !error_failed(error); index++) {
         char *text = ARENA_ARRAY(arena, char, sizes.text *dtype_size(job_dtype(job)));
         float *pooled = ARENA_ARRAY(arena, float, sizes.pooled);
-        prompts_read(job->prompts, problems[index]->caption, wide, pooled, error);
-        dtype_convert(job_dtype(job), text, DTYPE_F32, wide, sizes.text);
+        prompts_read(job->prompts, problems[index]->caption, job_dtype(job), text, pooled, error);
         conditions[index] = (Condition){text, pooled};
     }
-    free(wide);
     return comm_agree(job->comm, error) ? conditions : NULL;
 }
 

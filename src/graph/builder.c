@@ -104,22 +104,19 @@ Value graph_cache(Graph *graph, const char *name, DType dtype, Shape shape) {
     return read_state(graph, (Binding){name, BINDING_STATE, dtype, shape, .is_cache = true});
 }
 
-Value graph_parameter(Graph *graph, Weight weight, DType dtype) {
-    return graph_encoded_parameter(graph, weight, dtype, weight.shape);
-}
-
 Value graph_companion(Graph *graph, Value parameter, const char *role, DType dtype) {
     return graph_encoded_companion(graph, parameter, role, dtype, graph_shape(graph, parameter));
 }
 
-Value graph_encoded_parameter(Graph *graph, Weight weight, DType dtype, Shape shape) {
+Value graph_parameter(Graph *graph, Weight weight, DType dtype) {
     Weight *copy = ARENA_NEW(&graph->arena, Weight);
     *copy = weight;
     copy->name = arena_string(&graph->arena, weight.name);
     // A frozen weight can stand beside its trained self, as in a reference model.
     const char *name =
         arena_format(&graph->arena, "%s%s", weight.is_frozen ? "frozen." : "", weight.name);
-    Binding binding = {name, BINDING_STATE, dtype, shape, .weights = copy, .weight_count = 1};
+    Binding binding = {name,         BINDING_STATE,   dtype,
+                       weight.shape, .weights = copy, .weight_count = 1};
     return graph_read(graph, graph_bind(graph, binding));
 }
 

@@ -31,8 +31,7 @@ Value graph_cache(Graph *graph, const char *name, DType dtype, Shape shape);
 Value graph_parameter(Graph *graph, Weight weight, DType dtype);
 Value graph_companion(Graph *graph, Value parameter, const char *role, DType dtype);
 
-// The same with a shape of their own, for weights and moments that are held as codes and scales.
-Value graph_encoded_parameter(Graph *graph, Weight weight, DType dtype, Shape shape);
+// One with a shape of its own, for the scales of weights and moments that are held as codes.
 Value graph_encoded_companion(Graph *graph, Value parameter, const char *role, DType dtype,
                               Shape shape);
 

@@ -119,11 +119,11 @@ bool cached_encoder_encode(CachedEncoder *encoder, PromptList prompts, FrozenOpt
     return !error_failed(error);
 }
 
-bool cached_encoder_read(const CachedEncoder *encoder, const char *prompt, float *encoded,
-                         Error *error) {
+bool cached_encoder_read(const CachedEncoder *encoder, const char *prompt, DType dtype,
+                         void *encoded, Error *error) {
     if (encoder->results != NULL && text_input_set(&encoder->input, 0, prompt, NULL, error) &&
         prompt_cache_read(&encoder->cache, key_at(encoder, 0), encoder->results)) {
-        dtype_convert(DTYPE_F32, encoded, encoder->dtype, encoder->results, encoder->elements);
+        dtype_convert(dtype, encoded, encoder->dtype, encoder->results, encoder->elements);
         return true;
     }
     return error_set(error, ERROR_RUNTIME,

@@ -30,5 +30,5 @@ bool cached_encoder_survey(CachedEncoder *encoder, const char *const *prompts, i
 
 bool cached_encoder_encode(CachedEncoder *encoder, PromptList prompts, FrozenOptions options,
                            Error *error);
-bool cached_encoder_read(const CachedEncoder *encoder, const char *prompt, float *encoded,
-                         Error *error);
+bool cached_encoder_read(const CachedEncoder *encoder, const char *prompt, DType dtype,
+                         void *encoded, Error *error);

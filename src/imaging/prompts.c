@@ -167,8 +167,8 @@ bool prompts_prepare(Prompts *prompts, const char *const *texts, int64_t count,
     return !error_failed(error);
 }
 
-bool prompts_read(const Prompts *prompts, const char *prompt, float *text, float *pooled,
-                  Error *error) {
-    return cached_encoder_read(&prompts->t5, prompt, text, error) &&
-           cached_encoder_read(&prompts->clip, prompt, pooled, error);
+bool prompts_read(const Prompts *prompts, const char *prompt, DType text_type, void *text,
+                  float *pooled, Error *error) {
+    return cached_encoder_read(&prompts->t5, prompt, text_type, text, error) &&
+           cached_encoder_read(&prompts->clip, prompt, DTYPE_F32, pooled, error);
 }

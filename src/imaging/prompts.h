@@ -22,5 +22,5 @@ bool prompts_prepare(Prompts *prompts, const char *const *texts, int64_t count,
 
 // One that has been prepared, in one thread at a time: text [tokens, text size], pooled [pooled
 // size]
-bool prompts_read(const Prompts *prompts, const char *prompt, float *text, float *pooled,
-                  Error *error);
+bool prompts_read(const Prompts *prompts, const char *prompt, DType text_type, void *text,
+                  float *pooled, Error *error);

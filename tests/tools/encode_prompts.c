@@ -47,7 +47,7 @@ static void encode(Prompts *prompts, json_object *list, FrozenOptions options, i
     float *rows = is_prepared ? NEW_ARRAY(float, size *count) : NULL;
     for (int64_t index = 0; is_prepared && index < count; index++) {
         float *row = rows + index * size;
-        prompts_read(prompts, texts[index], row, row + text_size, error);
+        prompts_read(prompts, texts[index], DTYPE_F32, row, row + text_size, error);
     }
     if (!error_failed(error)) {
         file_write(path, rows, count * size * (int64_t)sizeof(float), error);

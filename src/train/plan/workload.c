@@ -90,8 +90,7 @@ static int64_t image_host_bytes(const Job *job, int64_t prompts, int64_t images)
         (recipe->sampling_steps + LATENTS_UNDER_WAY) * sizes.latents * (int64_t)sizeof(float);
     int64_t pixels = recipe->width * recipe->height * IMAGE_CHANNELS;
     int64_t text = sizes.text * dtype_size(job_dtype(job));
-    return images * (latents + pixels + 2 * text) + prompts * text +
-           sizes.text * (int64_t)sizeof(float);
+    return images * (latents + pixels + 2 * text) + (prompts + 1) * text;
 }
 
 Workload workload_of_images(const Job *job) {
