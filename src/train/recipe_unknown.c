@@ -9,7 +9,8 @@
 // Reserved for later versions.
 static const char LATER_KEYS[] = "lora_dropout use_dora use_rslora modules_to_save";
 
-// What TRL, verl, LLaMA-Factory, Axolotl and vLLM call our keys.
+// What TRL, verl, LLaMA-Factory, Megatron, Axolotl and vLLM call our keys. A test holds the tables
+// of docs/from-*.md to this one.
 static const struct {
     const char *ours;
     const char *theirs;
@@ -22,11 +23,12 @@ static const struct {
      "for eval; in train the reference is model"},
     {"dpo_beta", "pref_beta rl_beta"},
     {"dpo_beta", "beta", "or for grpo and dapo kl_coefficient"},
-    {"model", "model_name_or_path base_model model_name"},
+    {"model", "model_name_or_path base_model model_name model.path"},
     {"model", "model_revision revision_of_model", "written owner/name@revision"},
     {"init", "train_from_scratch", "as init=random"},
     {"seed", "data_seed"},
     {"dataset", "dataset_name datasets train_dataset train_file data_files dataset_dir"},
+    {"dataset", "dataset_config", "written owner/name:config"},
     {"eval_dataset", "test_datasets validation_file"},
     {"dataset", "pretraining_dataset", "with task=pretrain"},
     {"dataset", "interleave_probs mix_strategy dataset_mixer",
@@ -51,7 +53,8 @@ static const struct {
     {"shuffle", "shuffle_dataset shuffle_merged_datasets"},
     {"shuffle", "disable_shuffling", "with the opposite meaning"},
     {"chat_template", "template chat_template_path chat_template_jinja", "which names a file"},
-    {"batch_size", "global_batch_size train_batch_size"},
+    {"batch_size", "global_batch_size"},
+    {"batch_size", "train_batch_size", "or for grpo and dapo, that times batches_per_rollout"},
     {"batch_size", "per_device_train_batch_size gradient_accumulation_steps",
      "which counts a whole optimizer step, computed in pieces of micro_batch_size"},
     {"micro_batch_size", "per_device_eval_batch_size eval_batch_size"},
@@ -65,11 +68,12 @@ static const struct {
     {"lr_scheduler", "lr_scheduler_type"},
     {"warmup_steps", "warmup_ratio", "which counts steps"},
     {"device", "use_cpu no_cuda", "as device=cpu"},
-    {"precision", "bf16 fp16 fp8 pure_bf16 torch_dtype", "as precision=bf16 or fp32"},
+    {"precision", "bf16 fp16 pure_bf16 torch_dtype", "as precision=bf16 or fp32"},
+    {"precision", "fp8 fp8_format fp8_recipe", "as precision=fp8, fp8_delayed or fp8_block"},
     {"precision", "dtype", "as precision=bf16 or fp32; for exported weights it is export_type"},
     {"fuse", "torch_compile use_liger_kernel enable_liger_kernel"},
     {"deterministic", "full_determinism"},
-    {"output_dir", "resume_from_checkpoint auto_resume_from_checkpoints",
+    {"output_dir", "resume_from_checkpoint auto_resume_from_checkpoints load",
      "from which a run resumes by itself"},
     {"max_new_tokens", "max_completion_length max_tokens"},
     {"temperature", "do_sample", "where 0 is greedy"},
@@ -100,11 +104,16 @@ static const struct {
     {"max_grad_norm", "grad_clip"},
     {"warmup_steps", "lr_warmup_steps"},
     {"batch_size", "ppo_mini_batch_size"},
+    {"micro_batch_size", "ppo_micro_batch_size_per_gpu use_dynamic_bsz",
+     "which is chosen to fit unless it is given"},
+    {"devices", "n_gpus_per_node nnodes", "which counts those of all machines"},
+    {"output_dir", "default_local_dir"},
+    {"tools", "tool_config_path", "whose entries are FILE.py:function or mcp:COMMAND"},
+    {"max_turns", "max_assistant_turns max_tool_calling_iterations"},
     {"max_new_tokens", "max_response_length"},
     {"num_generations", "n group_size"},
     {"eval_generations", "num_generations_eval"},
-    {"batches_per_rollout", "steps_per_generation"},
-    {"batches_per_rollout", "generation_batch_size gen_batch_size",
+    {"batches_per_rollout", "steps_per_generation generation_batch_size gen_batch_size",
      "which counts batches of batch_size prompts"},
     {"num_iterations", "ppo_epochs"},
     {"clip_low", "epsilon clip_ratio", "with clip_high for the other side"},
@@ -118,19 +127,36 @@ static const struct {
                        "tis_imp_ratio_cap rollout_is_threshold"},
     {"scale_rewards", "norm_adv_by_std_in_grpo"},
     {"mask_truncated", "mask_truncated_completions overlong_filter"},
-    {"dynamic_sampling", "filter_groups dynamic_sample"},
+    {"dynamic_sampling", "filter_groups filter_groups.enable dynamic_sample"},
     {"max_sampling_rounds", "max_num_gen_batches max_resample_times"},
     {"overlong_penalty", "penalty_factor"},
     {"device_memory", "gpu_memory_utilization vllm_gpu_memory_utilization",
      "which training and sampling share"},
-    {"fsdp", "deepspeed fsdp_config"},
-    {"tp", "tensor_parallel_size"},
-    {"cp", "context_parallel_size sequence_parallel_degree"},
+    {"fsdp", "deepspeed fsdp_config use_distributed_optimizer"},
+    {"tp", "tensor_parallel_size tensor_model_parallel_size"},
+    {"tp", "sequence_parallel", "which always splits the sequence between layers"},
+    {"pp", "pipeline_model_parallel_size"},
+    {"cp", "context_parallel_size sequence_parallel_degree ulysses_sequence_parallel_size"},
     {"ep", "expert_parallel_size expert_model_parallel_size"},
-    {"reward", "reward_funcs custom_reward_function"},
+    {"reward", "reward_funcs custom_reward_function custom_reward_function.path"},
     {"reward", "reward_weights", "whose entries take weights: [math, {name: format, weight: 0.2}]"},
     {"max_length", "max_model_len"},
     {"max_requests", "max_num_seqs", "which counts those that wait too"},
+    {"dataset", "data_path train_data_path"},
+    {"eval_dataset", "valid_data_path"},
+    {"validation_split", "split", "a share below 1, or a count of rows"},
+    {"max_length", "seq_length"},
+    {"max_steps", "train_iters"},
+    {"lr_scheduler", "lr_decay_style"},
+    {"warmup_steps", "lr_warmup_iters"},
+    {"max_grad_norm", "clip_grad"},
+    {"adam_epsilon", "adam_eps"},
+    {"recompute", "recompute_granularity", "which is chosen to fit unless it is given"},
+    {"balance_loss_coef", "moe_aux_loss_coeff"},
+    {"balance_bias_rate", "moe_router_bias_update_rate"},
+    {"mtp_loss_coef", "mtp_loss_scaling_factor"},
+    {"save_steps", "save_interval"},
+    {"eval_steps", "eval_interval"},
 };
 
 static const char *nearest_key(const char *name) {
@@ -155,6 +181,18 @@ static const char *last_part(const char *name) {
     return dot != NULL ? dot + 1 : name;
 }
 
+// Whether `names` has the key, or an end of its path.
+static bool is_among(const char *names, const char *name) {
+    while (recipe_word_index(names, name) < 0) {
+        const char *dot = strchr(name, '.');
+        if (dot == NULL) {
+            return false;
+        }
+        name = dot + 1;
+    }
+    return true;
+}
+
 bool recipe_key_refuse(const char *name, Error *error) {
     if (recipe_word_index(LATER_KEYS, name) >= 0) {
         return error_set(error, ERROR_INPUT, "%s is not supported in this version", name);
@@ -165,13 +203,11 @@ bool recipe_key_refuse(const char *name, Error *error) {
                          "can read a command line");
     }
     for (int64_t index = 0; index < COUNT_OF(FOREIGN_KEYS); index++) {
-        if (recipe_word_index(FOREIGN_KEYS[index].theirs, last_part(name)) < 0) {
+        if (!is_among(FOREIGN_KEYS[index].theirs, name)) {
             continue;
         }
         const char *ours = FOREIGN_KEYS[index].ours;
-        const char *remark = recipe_key_find(ours) != NULL
-                                 ? FOREIGN_KEYS[index].difference
-                                 : "which is not supported in this version";
+        const char *remark = FOREIGN_KEYS[index].difference;
         return error_set(error, ERROR_INPUT, "unknown key \"%s\": ingot's key for that is %s%s%s",
                          name, ours, remark != NULL ? ", " : "", remark != NULL ? remark : "");
     }
