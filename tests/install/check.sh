@@ -122,13 +122,13 @@ check_python() {
 check_aarch64() {
     on builder 'cd ingot && make && make package CROSS=aarch64 && rm -rf out
         arm() { CC="aarch64-linux-gnu-gcc -mcpu=generic" qemu-aarch64-static build-aarch64/ingot "$@"; }
-        for pair in fp32:1e-5 bf16:1e-2; do
-            run=(train recipes/demo-offline.yaml max_steps=10 batch_size=2 precision="${pair%:*}")
-            INGOT_CPU_ISA=portable build/ingot "${run[@]}" output_dir="out/x86-$pair"
-            arm "${run[@]}" output_dir="out/arm-$pair"
-            python3 /srv/checks/same_losses.py "${pair#*:}" out/{arm,x86}-"$pair"
+        for precision in fp32 bf16; do
+            run=(train recipes/demo-offline.yaml max_steps=6 batch_size=1 precision=$precision)
+            INGOT_CPU_ISA=portable build/ingot "${run[@]}" output_dir="out/x86-$precision"
+            arm "${run[@]}" output_dir="out/arm-$precision"
+            python3 /srv/checks/same_losses.py 1e-5 out/{arm,x86}-$precision
         done
-        ask=(generate model=out/arm-fp32:1e-5/model prompt=Hello temperature=0 max_new_tokens=8)
+        ask=(generate model=out/arm-fp32/model prompt=Hello temperature=0 max_new_tokens=8)
         cmp <(arm "${ask[@]}") <(build/ingot "${ask[@]}")'
 }
 

@@ -25,8 +25,8 @@ program() {
     expect 'language models' ingot generate model=out/model prompt="What is ingot?" temperature=0
     "$data/scripts/arithmetic.sh" solved >solved.jsonl
     ingot train "$data/recipes/arithmetic-scratch-sft.yaml" dataset=solved.jsonl max_steps=2
-    ingot kernel "$data/examples/triton/add.py" n=100 'x=fp32[n]' 'y=fp32[n]' 'out=fp32[n]' \
-        BLOCK=128 grid=1
+    ingot kernel "$data/examples/triton/add.py" count=100 grid=1 BLOCK_SIZE=128 \
+        {x,y,out}="fp32[count]"
 }
 
 library() {
