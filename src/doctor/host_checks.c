@@ -163,9 +163,11 @@ void check_libxsmm(Examination *examination) {
     } else {
         examination_add(examination, "%s, built in", LIBXSMM_VERSION);
     }
-#else
+#elif defined(__x86_64__)
     examination_fail(examination, "ingot was built without it",
-                     "on x86-64, install it (apt install libxsmm-dev) and build again");
+                     "install it (apt install libxsmm-dev) and build again");
+#else
+    examination_add(examination, "not needed, as it is for x86-64");
 #endif
 }
 
