@@ -77,10 +77,10 @@ static bool read_options(const Invocation *invocation, Options *options, Error *
 }
 
 static void format_agreement(const Comparison *comparison, Buffer *text) {
-    if (!comparison->samples) {
-        buffer_format(text, "losses:  %s\n",
-                      comparison_losses_agree(comparison) ? "agree" : "do not agree");
-    } else if (comparison_completions_agree(comparison)) {
+    if (comparison->outcome != OUTCOME_COMPLETIONS) {
+        buffer_format(text, "%s %s\n", comparison_samples(comparison) ? "rewards:" : "losses: ",
+                      comparison_agrees(comparison) ? "agree" : "do not agree");
+    } else if (comparison_agrees(comparison)) {
         buffer_append_string(text, "sampled: the same completions\n");
     } else {
         buffer_format(text, "sampled: other completions, from step %" PRId64 "\n",

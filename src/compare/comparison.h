@@ -24,6 +24,7 @@ typedef struct {
 
 typedef struct {
     const char *path;
+    const char *name; // the end of the path, which the report shows
     int64_t size;
     const char *sha256;
 } InputFile;
@@ -79,12 +80,20 @@ typedef struct {
 
 typedef struct {
     double milliseconds;
-    double loss;          // NaN if it was not finite
-    int64_t tokens;       // those that it sampled, if it samples, and else those that it trained on
-    double rollout_ms;    // these three only if it samples
-    double reward;        // NaN if every reward failed
-    uint64_t completions; // a hash of their tokens
+    double loss;       // NaN if it was not finite
+    int64_t tokens;    // those that it sampled, if it samples text; else those that it trained on
+    double rollout_ms; // these two only if it samples
+    double reward;     // NaN if every reward failed
+    uint64_t completions; // a hash of their tokens, if they are text
 } StepRecord;
+
+// What shows whether the sides came to the same. Where steps sample, the loss is near 0 and says
+// nothing, and any rounding changes an image's latents.
+typedef enum {
+    OUTCOME_LOSSES,
+    OUTCOME_COMPLETIONS,
+    OUTCOME_REWARDS, // of images
+} Outcome;
 
 // One process.
 typedef struct {
@@ -121,7 +130,7 @@ typedef struct {
     int64_t rounds;
     int64_t steps; // of each run, with the warm-up
     int64_t warmup;
-    bool samples; // the task is reinforcement learning, on both sides
+    Outcome outcome; // both sides' tasks have the same
     Side sides[SIDES];
     Diagnosis *diagnosis;
 
@@ -133,8 +142,8 @@ typedef struct {
     ProfileState profile;
     Gain gain;
     bool tokens_differ;
-    double loss_difference; // the largest of any step, as a share of the loss; may be infinite
-    double loss_tolerance;
+    double difference; // of any step's losses or rewards: the largest, as a share; may be infinite
+    double tolerance;
     int64_t first_other_step; // from 1, at which the sides of some round sampled differently; or 0
 
     Arena arena;
@@ -161,13 +170,20 @@ void comparison_free(Comparison *comparison);
 // The timed run of a side in a round, which counts from 0. It must have been made.
 const Run *comparison_timed_run(const Comparison *comparison, int64_t round, int side);
 
-static inline bool comparison_losses_agree(const Comparison *comparison) {
-    return comparison->loss_difference <= comparison->loss_tolerance;
+// Whether the task is reinforcement learning.
+static inline bool comparison_samples(const Comparison *comparison) {
+    return comparison->outcome != OUTCOME_LOSSES;
 }
 
-// What takes the losses' place where steps sample: those are then near 0, and say nothing.
-static inline bool comparison_completions_agree(const Comparison *comparison) {
-    return comparison->first_other_step == 0;
+// The number that stands for a step's outcome.
+static inline double comparison_figure(const Comparison *comparison, StepRecord step) {
+    return comparison_samples(comparison) ? step.reward : step.loss;
+}
+
+static inline bool comparison_agrees(const Comparison *comparison) {
+    return comparison->outcome == OUTCOME_COMPLETIONS
+               ? comparison->first_other_step == 0
+               : comparison->difference <= comparison->tolerance;
 }
 
 static inline const char *side_letter(int side) {

@@ -3,9 +3,10 @@
 #include "base/integer.h"
 #include "compare/comparison.h"
 
-// Shares of the loss. bf16 keeps eight bits, and a change of kernels moves its roundings.
-static const double FP32_LOSS_TOLERANCE = 0.001;
-static const double BF16_LOSS_TOLERANCE = 0.01;
+// Shares of the loss, or of the reward. bf16 keeps eight bits, and a change of kernels moves its
+// roundings.
+static const double FP32_TOLERANCE = 0.001;
+static const double BF16_TOLERANCE = 0.01;
 
 const char *profile_status_name(ProfileState state) {
     if (state == PROFILE_NOT_TAKEN || state == PROFILE_FAILED) {
@@ -36,18 +37,19 @@ static double relative_difference(double a, double b) {
     return a == b ? 0 : fabs(a - b) / fmax(fabs(a), fabs(b));
 }
 
-static void compare_losses(Comparison *comparison) {
+static void compare_figures(Comparison *comparison) {
     for (int64_t round = 0; round < comparison->rounds; round++) {
         const StepRecord *a = comparison_timed_run(comparison, round, SIDE_A)->steps;
         const StepRecord *b = comparison_timed_run(comparison, round, SIDE_B)->steps;
         for (int64_t step = 0; step < comparison->steps; step++) {
-            comparison->loss_difference =
-                fmax(comparison->loss_difference, relative_difference(a[step].loss, b[step].loss));
+            double difference = relative_difference(comparison_figure(comparison, a[step]),
+                                                    comparison_figure(comparison, b[step]));
+            comparison->difference = fmax(comparison->difference, difference);
         }
     }
     bool is_fp32 = comparison->sides[SIDE_A].recipe.precision == RECIPE_PRECISION_FP32 &&
                    comparison->sides[SIDE_B].recipe.precision == RECIPE_PRECISION_FP32;
-    comparison->loss_tolerance = is_fp32 ? FP32_LOSS_TOLERANCE : BF16_LOSS_TOLERANCE;
+    comparison->tolerance = is_fp32 ? FP32_TOLERANCE : BF16_TOLERANCE;
 }
 
 static int64_t find_other_completions(const Comparison *comparison) {
@@ -96,10 +98,10 @@ void comparison_judge(Comparison *comparison) {
     comparison->verdict = gain_verdict(comparison->gain);
     comparison->tokens_differ =
         comparison->sides[SIDE_A].measure.tokens != comparison->sides[SIDE_B].measure.tokens;
-    if (comparison->samples) {
+    if (comparison->outcome == OUTCOME_COMPLETIONS) {
         comparison->first_other_step = find_other_completions(comparison);
     } else {
-        compare_losses(comparison);
+        compare_figures(comparison);
     }
     comparison->profile = judge_profiles(comparison);
 }

@@ -63,12 +63,22 @@ static bool parse_side(Comparison *comparison, const CompareRequest *request, Si
     return recipe_parse(&side->recipe, count + 1, words, error);
 }
 
+static Outcome outcome_of(const Recipe *recipe) {
+    if (!recipe_is_reinforcement(recipe)) {
+        return OUTCOME_LOSSES;
+    }
+    return recipe_is_flow(recipe) ? OUTCOME_REWARDS : OUTCOME_COMPLETIONS;
+}
+
 static bool check_tasks(Comparison *comparison, Error *error) {
-    comparison->samples = recipe_is_reinforcement(&comparison->sides[SIDE_A].recipe);
-    return comparison->samples == recipe_is_reinforcement(&comparison->sides[SIDE_B].recipe) ||
-           error_set(error, ERROR_INPUT,
-                     "%s cannot be compared with %s: only one of them samples its own tokens",
-                     comparison->sides[SIDE_A].setting, comparison->sides[SIDE_B].setting);
+    const Side *a = &comparison->sides[SIDE_A];
+    const Side *b = &comparison->sides[SIDE_B];
+    comparison->outcome = outcome_of(&a->recipe);
+    bool is_one_medium = recipe_is_flow(&a->recipe) == recipe_is_flow(&b->recipe);
+    return (is_one_medium && comparison->outcome == outcome_of(&b->recipe)) ||
+           error_set(error, ERROR_INPUT, "%s cannot be compared with %s: only one of them %s",
+                     a->setting, b->setting,
+                     is_one_medium ? "samples what it learns from" : "is for images");
 }
 
 // A recipe file's max_steps is meant for a whole training, so it can only shorten the runs.

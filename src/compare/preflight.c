@@ -7,6 +7,7 @@
 #include "base/sha256.h"
 #include "compare/comparison.h"
 #include "formats/adapter_format.h"
+#include "formats/pipeline_format.h"
 #include "models/adapter.h"
 #include "rl/job_rewards.h"
 
@@ -22,23 +23,34 @@ static bool digest_file(Arena *arena, const char *path, InputFile *input, Error 
         return false;
     }
     Sha256 digest = sha256_of_bytes(file.bytes, file.size);
-    *input = (InputFile){arena_string(arena, path), file.size, arena_string(arena, digest.text)};
+    *input =
+        (InputFile){arena_string(arena, path), NULL, file.size, arena_string(arena, digest.text)};
     file_unmap(&file);
     return true;
 }
 
 // The sides mostly share their files, and weights take seconds to read.
-static void add_file(Preflight *preflight, const char *path, InputFiles *files, Error *error) {
+static const InputFile *find_digest(Preflight *preflight, const char *path, Error *error) {
     for (int64_t index = 0; index < preflight->digested.count; index++) {
         if (strcmp(preflight->digested.items[index].path, path) == 0) {
-            array_push(files, preflight->digested.items[index]);
-            return;
+            return &preflight->digested.items[index];
         }
     }
     InputFile input;
-    if (digest_file(&preflight->comparison->arena, path, &input, error)) {
-        array_push(&preflight->digested, input);
-        array_push(files, input);
+    if (!digest_file(&preflight->comparison->arena, path, &input, error)) {
+        return NULL;
+    }
+    array_push(&preflight->digested, input);
+    return &array_last(&preflight->digested);
+}
+
+// `name` points into `path`.
+static void add_file(Preflight *preflight, const char *path, const char *name, InputFiles *files,
+                     Error *error) {
+    const InputFile *input = find_digest(preflight, path, error);
+    if (input != NULL) {
+        array_push(files, *input);
+        array_last(files).name = input->path + (name - path);
     }
 }
 
@@ -47,7 +59,7 @@ static bool has_suffix(const char *name, const char *suffix) {
     return dot != NULL && strcmp(dot, suffix) == 0;
 }
 
-// Whether a file in the model's folder bears on the run.
+// Whether a file in a language model's folder, or in an adapter's, bears on the run.
 static bool is_read(const Job *job, const char *name) {
     bool is_tokenizers = strcmp(name, "tokenizer.json") == 0 ||
                          strcmp(name, "tokenizer_config.json") == 0 || has_suffix(name, ".jinja");
@@ -56,8 +68,22 @@ static bool is_read(const Job *job, const char *name) {
            (has_suffix(name, ".safetensors") && job->recipe->init == RECIPE_INIT_PRETRAINED);
 }
 
-static void add_folder(Preflight *preflight, Job *job, const char *folder, Side *side,
-                       Error *error) {
+// The same in a pipeline's folder for that part. A frozen one has its weights with any `init`.
+static bool is_read_by_part(const Job *job, const PipelinePart *part, const char *name) {
+    for (const char *const *file = part->files; *file != NULL; file++) {
+        if (strcmp(name, *file) == 0) {
+            return true;
+        }
+    }
+    bool is_frozen = part >= &PIPELINE_PARTS[PIPELINE_FIRST_FROZEN];
+    return has_suffix(name, ".safetensors") &&
+           (is_frozen || job->recipe->init == RECIPE_INIT_PRETRAINED);
+}
+
+// Adds the files of `root`, or of its folder for `part` if that is not NULL.
+static void add_folder(Preflight *preflight, Job *job, const char *root, const PipelinePart *part,
+                       Side *side, Error *error) {
+    const char *folder = part != NULL ? arena_format(&job->arena, "%s/%s", root, part->name) : root;
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, NULL, alphasort);
     if (count < 0) {
@@ -65,9 +91,9 @@ static void add_folder(Preflight *preflight, Job *job, const char *folder, Side 
     }
     for (int index = 0; index < count; index++) {
         const char *name = entries[index]->d_name;
-        if (is_read(job, name)) {
-            add_file(preflight, arena_format(&job->arena, "%s/%s", folder, name),
-                     &side->model_files, error);
+        if (part != NULL ? is_read_by_part(job, part, name) : is_read(job, name)) {
+            const char *path = arena_format(&job->arena, "%s/%s", folder, name);
+            add_file(preflight, path, path + strlen(root) + 1, &side->model_files, error);
         }
         free(entries[index]);
     }
@@ -75,9 +101,16 @@ static void add_folder(Preflight *preflight, Job *job, const char *folder, Side 
 }
 
 static void add_model_files(Preflight *preflight, Job *job, Side *side, Error *error) {
-    add_folder(preflight, job, model_facts(job->model)->base_folder, side, error);
+    const ModelFacts *facts = model_facts(job->model);
+    if (model_draws_images(job->model)) {
+        for (int index = 0; index < PIPELINE_PART_COUNT; index++) {
+            add_folder(preflight, job, facts->pipeline_folder, &PIPELINE_PARTS[index], side, error);
+        }
+    } else {
+        add_folder(preflight, job, facts->base_folder, NULL, side, error);
+    }
     if (model_adapter(job->model) != NULL) {
-        add_folder(preflight, job, model_adapter(job->model)->folder, side, error);
+        add_folder(preflight, job, model_adapter(job->model)->folder, NULL, side, error);
     }
 }
 
@@ -87,7 +120,7 @@ static void add_data_file(Preflight *preflight, const char *path, Side *side, Er
         error_record(error, ERROR_INPUT, "%s is not a plain file, which every run could read anew",
                      path);
     } else {
-        add_file(preflight, path, &side->data_files, error);
+        add_file(preflight, path, basename(path), &side->data_files, error);
     }
 }
 
@@ -124,30 +157,29 @@ static bool add_data_files(Preflight *preflight, const Job *job, Side *side, Err
     return !error_failed(error);
 }
 
-static bool check_rewards(Preflight *preflight, Job *job, Side *side, Error *error) {
+// The networks that rewards may have are checked with the model's.
+static bool check_rewards_and_weights(Preflight *preflight, Job *job, Side *side, Error *error) {
+    if (!comparison_samples(preflight->comparison)) {
+        return job_fetch_weights(job, error);
+    }
     Rewards *rewards = job_open_rewards(job, error);
     if (rewards != NULL) {
         add_reward_files(preflight, side, error);
+        rewards_list_frozen(rewards, &job->lasting_parts);
     }
+    bool ok = !error_failed(error) && job_fetch_weights(job, error);
     rewards_close(rewards);
-    return !error_failed(error);
+    return ok;
 }
 
 // Reads all that `train` would, short of opening the device, and downloads what is missing.
 static bool check_side(Preflight *preflight, Side *side, Error *error) {
-    if (recipe_is_flow(&side->recipe)) {
-        return error_set(error, ERROR_INPUT,
-                         "compare is for language models; for one that draws images, train with "
-                         "each setting and see step_ms in metrics.jsonl");
-    }
     Job job = {&side->recipe, preflight->reporter, time(NULL)};
-    bool samples = preflight->comparison->samples;
     if (job_open(&job, JOB_BOTH_DATASETS, error) && add_data_files(preflight, &job, side, error) &&
         job_read(&job, JOB_DATASET, error) &&
-        (!samples || check_rewards(preflight, &job, side, error)) &&
-        job_fetch_weights(&job, error)) {
-        uint64_t digest =
-            samples ? problems_statistics(&job.problems).digest : dataset_digest(job.dataset);
+        check_rewards_and_weights(preflight, &job, side, error)) {
+        uint64_t digest = job.dataset != NULL ? dataset_digest(job.dataset)
+                                              : problems_statistics(&job.problems).digest;
         side->tokens_digest = arena_string(&preflight->comparison->arena, hash_text(digest).text);
         add_model_files(preflight, &job, side, error);
     }

@@ -66,6 +66,8 @@ static json_object *describe_runs(const Comparison *comparison) {
 
 void comparison_format_json(const Comparison *comparison, Buffer *text) {
     bool is_known = comparison->verdict != VERDICT_RUN_FAILED;
+    Outcome outcome = comparison->outcome;
+    bool agrees = comparison_agrees(comparison);
     json_object *result = json_object_new_object();
     add_text(result, "verdict", verdict_name(comparison->verdict));
     add_number(result, "gain", is_known, comparison->gain.gain);
@@ -74,10 +76,9 @@ void comparison_format_json(const Comparison *comparison, Buffer *text) {
     add_number(result, "gain_high", is_known, comparison->gain.high);
     add_number(result, "threshold", is_known, comparison->gain.threshold);
     add_text(result, "measure", comparison->tokens_differ ? "tokens_per_second" : "step_ms");
-    add_boolean(result, "losses_agree", is_known && !comparison->samples,
-                comparison_losses_agree(comparison));
-    add_boolean(result, "completions_agree", is_known && comparison->samples,
-                comparison_completions_agree(comparison));
+    add_boolean(result, "losses_agree", is_known && outcome == OUTCOME_LOSSES, agrees);
+    add_boolean(result, "completions_agree", is_known && outcome == OUTCOME_COMPLETIONS, agrees);
+    add_boolean(result, "rewards_agree", is_known && outcome == OUTCOME_REWARDS, agrees);
     json_object_object_add(result, "sides", describe_sides(comparison));
     json_object_object_add(result, "runs", describe_runs(comparison));
     int style = JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;

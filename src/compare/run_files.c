@@ -14,39 +14,39 @@ enum {
     LOG_END_BYTES = 8192,
 };
 
-// The tokens that it trained on are no measure of its work: it may drop groups, or repeat them.
-static void read_rollout(const json_object *line, StepRecord *step, Error *error) {
-    step->tokens = json_integer(line, "completion_tokens", 1, INT64_MAX, error);
-    step->rollout_ms = json_number(line, "rollout_ms", error);
-    step->reward = json_number_or(line, "reward", NAN, error);
-    step->completions = hash_string(json_string_or(line, "completion_digest", "", error), 0);
-}
-
-static void read_step(const json_object *line, bool samples, StepRecord *step, Measure *measure,
+// A step that samples text may drop groups or repeat them, so the tokens that it trained on are no
+// measure of its work.
+static void read_step(const json_object *line, Outcome outcome, StepRecord *step, Measure *measure,
                       Error *error) {
+    const char *work = outcome == OUTCOME_COMPLETIONS ? "completion_tokens" : "tokens";
+    step->tokens = json_integer(line, work, outcome == OUTCOME_REWARDS ? 0 : 1, INT64_MAX, error);
     step->milliseconds = json_number(line, "step_ms", error);
     step->loss = json_number_or(line, "loss", NAN, error);
-    if (samples) {
-        read_rollout(line, step, error);
-    } else {
-        step->tokens = json_integer(line, "tokens", 1, INT64_MAX, error);
+    if (outcome != OUTCOME_LOSSES) {
+        step->rollout_ms = json_number(line, "rollout_ms", error);
+        step->reward = json_number_or(line, "reward", NAN, error);
+        step->completions = hash_string(json_string_or(line, "completion_digest", "", error), 0);
     }
     measure->peak_bytes =
         max64(measure->peak_bytes, json_integer(line, "peak_bytes", 0, INT64_MAX, error));
 }
 
+// A run that draws images evaluates even with no rows held out, to show some in its report.
 static bool read_steps(const Comparison *comparison, const Buffer *text, Run *run, Error *error) {
     int64_t count = comparison->steps;
     const char *start = buffer_string(text);
-    for (int64_t step = 0; step < count && !error_failed(error); step++) {
+    int64_t step = 0;
+    for (int64_t number = 1; step < count && !error_failed(error); number++) {
         const char *end = strchr(start, '\n');
         if (end == NULL) {
             return error_set(error, ERROR_RUNTIME, "has %" PRId64 " steps of %" PRId64, step,
                              count);
         }
         json_object *line = NULL;
-        json_parse(start, end - start, step + 1, &line, error);
-        read_step(line, comparison->samples, &run->steps[step], &run->measure, error);
+        json_parse(start, end - start, number, &line, error);
+        if (!json_object_object_get_ex(line, "eval_loss", NULL)) {
+            read_step(line, comparison->outcome, &run->steps[step++], &run->measure, error);
+        }
         json_object_put(line);
         start = end + 1;
     }
@@ -71,6 +71,9 @@ bool run_read_metrics(Comparison *comparison, const char *folder, Run *run, Erro
     measure->step_ms /= timed;
     measure->rollout_ms /= timed;
     measure->tokens /= timed;
+    if (ok && measure->tokens == 0) {
+        return error_set(error, ERROR_RUNTIME, "%s: the timed steps trained on nothing", path);
+    }
     return ok && (measure->step_ms > 0 ||
                   error_set(error, ERROR_RUNTIME, "%s: the steps took no time", path));
 }

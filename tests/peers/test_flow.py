@@ -1,5 +1,6 @@
 """FLUX's sampling, flow matching and GRPO, against diffusers and PyTorch."""
 
+import hashlib
 import shutil
 
 import numpy as np
@@ -190,7 +191,9 @@ def test_grpo_samples_and_differentiates_as_pytorch_does(ingot, grpo, pipeline, 
 
     trained = dump["advantages"].isfinite()
     reward, advantages = expected_advantages(pipeline, dump, 3)
-    assert (trained.sum(1) == 2).all() and not trained[:, -1].any() and (trained != trained[0]).any()
+    assert (
+        (trained.sum(1) == 2).all() and not trained[:, -1].any() and (trained != trained[0]).any()
+    )
     assert advantages.abs().max() > 1
     assert (dump["advantages"].nanmean(1) - advantages.clamp(-1, 1)).abs().max() < 0.02
     assert runs.column(run, "reward") == pytest.approx([reward], abs=1e-4)
@@ -333,3 +336,30 @@ def test_a_damaged_picture_is_named_before_the_first_step(ingot, keys, tmp_path)
 
     assert "rows.jsonl: line 10" in result.stderr and "cut.png" in result.stderr
     assert not (tmp_path / "run").exists()
+
+
+# --- compare ---
+
+
+@pytest.mark.host_logic
+@pytest.mark.parametrize(
+    "task, vary, agreement",
+    [
+        ("flow_grpo", "reward=brightness,contrast", {"rewards_agree": False, "losses_agree": None}),
+        ("flow_matching", "save_total_limit=1,2", {"rewards_agree": None, "losses_agree": True}),
+    ],
+)
+def test_compare_times_the_steps_between_evaluations(
+    ingot, keys, grpo, tmp_path, task, vary, agreement
+):
+    given = (grpo if task == "flow_grpo" else keys) | {"task": task, "max_steps": 2}
+    (result,) = ingot.json("compare", "--vary", vary, "--rounds=2", **given, output_dir=tmp_path)
+
+    assert result | agreement == result and result["profile"] != "UNAVAILABLE"
+    *_, last = (line for line in runs.metrics(tmp_path / "runs/001-A") if "step_ms" in line)
+    speed = 1000 * last["tokens"] / last["step_ms"]
+    assert result["runs"][0]["tokens_per_second"] == pytest.approx(speed)
+    report = (tmp_path / "report.md").read_text()
+    assert f"{last.get('reward', last['loss']):.5f}" in report and "| width |" in report
+    digest = hashlib.sha256((keys["model"] / "vae/config.json").read_bytes()).hexdigest()
+    assert any("vae/config.json" in row and digest in row for row in report.splitlines())

@@ -325,9 +325,3 @@ def test_all_three_load_a_runs_adapter(ingot, export, keys, transformer, tmp_pat
         folder = export(source)
         assert_merged(folder, expected, transformer)
         shutil.rmtree(folder)
-
-
-def test_compare_refuses_a_pipeline(ingot, keys, tmp_path):
-    keys = keys | {"max_steps": 8, "output_dir": tmp_path / "out"}
-    result = ingot("compare", "--vary", "seed=1,2", **keys, expect=2)
-    assert "compare is for language models" in result.stderr

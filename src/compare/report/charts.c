@@ -42,7 +42,7 @@ void chart_steps(Document *document, const Comparison *comparison) {
 }
 
 void chart_outcomes(Document *document, const Comparison *comparison) {
-    bool samples = comparison->samples;
+    bool samples = comparison_samples(comparison);
     const char *title =
         samples ? document_say(document, REWARD_CHART) : document_say(document, LOSS_CHART);
     Chart *chart = document_add_chart(document, CHART_LINES, title, document_say(document, STEP));
@@ -55,7 +55,7 @@ void chart_outcomes(Document *document, const Comparison *comparison) {
         for (int64_t step = 0; step < comparison->steps; step++) {
             StepRecord record = comparison_timed_run(comparison, 0, side)->steps[step];
             series->x[step] = (double)(step + 1);
-            series->y[step] = samples ? record.reward : record.loss;
+            series->y[step] = comparison_figure(comparison, record);
         }
     }
 }

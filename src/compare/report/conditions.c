@@ -50,14 +50,16 @@ static void add_input(Table *table, int side, const char *name, const char *dige
 static void add_files(Document *document, Table *table, int side, Phrase kind, InputFiles files) {
     for (int64_t index = 0; index < files.count; index++) {
         InputFile file = files.items[index];
-        const char *blanks[] = {strrchr(file.path, '/') ? strrchr(file.path, '/') + 1 : file.path,
-                                document_bytes(document, (double)file.size)};
+        const char *blanks[] = {file.name, document_bytes(document, (double)file.size)};
         add_input(table, side, phrase_fill(&document->arena, document->language, kind, blanks),
                   arena_format(&document->arena, "sha256:%s", file.sha256));
     }
 }
 
 static const char *word_tokens(Document *document, const Recipe *recipe) {
+    if (recipe_is_flow(recipe)) {
+        return document_say(document, CAPTIONS);
+    }
     if (recipe_is_reinforcement(recipe)) {
         return document_say(document, PROMPTS);
     }
@@ -88,7 +90,11 @@ static const char *word_setting(Document *document, const RecipeKey *key, const 
 }
 
 static bool is_read(const Comparison *comparison, const char *group) {
-    const char *unread = comparison->samples ? "Serving" : "Serving Sampling Rewards Reinforcement";
+    if (strcmp(group, "Images") == 0) {
+        return recipe_is_flow(&comparison->sides[SIDE_A].recipe);
+    }
+    const char *unread =
+        comparison_samples(comparison) ? "Serving" : "Serving Sampling Rewards Reinforcement";
     return recipe_word_index(unread, group) < 0;
 }
 

@@ -20,7 +20,8 @@ PHRASE(GAIN, "Gain", "收益")
 PHRASE(INTERVAL, "95% interval {1} to {2}", "95% 置信区间 {1} 至 {2}")
 PHRASE(FROM_A, "A: {1}", "A：{1}")
 PHRASE(LOSSES_AGREE, "Losses agree", "损失是否一致")
-PHRASE(LOSS_GAP, "at most {1} apart", "最大相差 {1}")
+PHRASE(REWARDS_AGREE, "Rewards agree", "奖励是否一致")
+PHRASE(GAP, "at most {1} apart", "最大相差 {1}")
 PHRASE(SAME_COMPLETIONS, "Same completions", "生成结果是否相同")
 PHRASE(FROM_STEP, "they differ from step {1}", "自第 {1} 步起不同")
 PHRASE(EXPLAINS_ONLY, "never changes the verdict", "不影响结论")
@@ -40,6 +41,9 @@ PHRASE(OTHER_TOKENS, "The sides' steps hold different numbers of tokens, so the 
 PHRASE(SAMPLED_TOKENS, "A step samples, scores and learns. Its tokens are those that it sampled, "
        "whether or not it learned from them.",
        "每一步包括采样、打分和学习。其 token 数指采样得到的 token，无论是否用于学习。")
+PHRASE(IMAGE_TOKENS, "A step's tokens are those that it trained on: an image's patches and its "
+       "prompt's tokens, once for each time at which the image was trained.",
+       "每步的 token 数指用于训练的 token：图像的图块及其提示的 token，图像每在一个时间点上训练一次便计一次。")
 PHRASE(CHANGE, "Change", "变化")
 PHRASE(MEAN_STEP, "Mean step time", "平均每步耗时")
 PHRASE(MEAN_ROLLOUT, "Of that, sampling and scoring", "其中采样与打分")
@@ -93,6 +97,14 @@ PHRASE(CHANGES_SAMPLING, "The key {1} changes what is sampled or learned, so the
 PHRASE(ROUNDING, "Rounding can turn a near tie between two tokens, and all that follows then differs. "
        "With precision=fp32 that is rare.",
        "两个 token 的概率相近时，舍入可能改变采样结果，其后的内容便全部不同。使用 precision=fp32 时这种情况很少见。")
+
+PHRASE(REWARDS, "Rewards", "奖励")
+PHRASE(REWARDS_DO_AGREE, "The mean rewards agree: at no step are they more than {1} apart, and {2} is allowed.",
+       "两侧平均奖励一致：各步最大相差 {1}，容许值为 {2}。")
+PHRASE(REWARDS_DIFFER, "The mean rewards do not agree: at one step they are {1} apart, and {2} is allowed.",
+       "两侧平均奖励不一致：各步最大相差 {1}，容许值为 {2}。")
+PHRASE(REWARDS_MISSING, "The mean rewards do not agree: at some step, every reward failed.",
+       "两侧平均奖励不一致：某一步的奖励全部计算失败。")
 PHRASE(FIRST_REWARD, "Mean reward at the first step", "第一步的平均奖励")
 PHRASE(LAST_REWARD, "Mean reward at the last step", "最后一步的平均奖励")
 PHRASE(REWARD_CHART, "The mean reward at each step of the first round", "第一轮中每一步的平均奖励")
@@ -142,6 +154,7 @@ PHRASE(MODEL_FILE, "Model: {1} ({2})", "模型：{1}（{2}）")
 PHRASE(DATA_FILE, "Data: {1} ({2})", "数据：{1}（{2}）")
 PHRASE(TOKENS, "Data: the tokens and masks that are trained on", "数据：用于训练的 token 与掩码")
 PHRASE(PROMPTS, "Data: the prompts' tokens and their rows", "数据：提示的 token 及其所在的行")
+PHRASE(CAPTIONS, "Data: the captions and their rows, without the pictures", "数据：图像描述及其所在的行（不含图片）")
 PHRASE(RANDOM_TOKENS, "Data: random tokens, made from the seed", "数据：由种子生成的随机 token")
 PHRASE(SETTINGS, "Settings", "设置")
 PHRASE(KEY, "Key", "设置项")

@@ -92,13 +92,15 @@ void section_speed(Document *document, const Comparison *comparison) {
     if (comparison->tokens_differ) {
         document_add(document, BLOCK_PARAGRAPH, document_say(document, OTHER_TOKENS));
     }
-    if (comparison->samples) {
+    if (comparison->outcome == OUTCOME_COMPLETIONS) {
         document_add(document, BLOCK_PARAGRAPH, document_say(document, SAMPLED_TOKENS));
+    } else if (recipe_is_flow(&comparison->sides[SIDE_A].recipe)) {
+        document_add(document, BLOCK_PARAGRAPH, document_say(document, IMAGE_TOKENS));
     }
     Table *table = add_sides_table(document, comparison, "");
     add_pair(document, table, document_say(document, MEAN_STEP), as_milliseconds, a.step_ms,
              b.step_ms);
-    if (comparison->samples) {
+    if (comparison_samples(comparison)) {
         add_pair(document, table, document_say(document, MEAN_ROLLOUT), as_milliseconds,
                  a.rollout_ms, b.rollout_ms);
     }
@@ -189,7 +191,7 @@ void section_profile(Document *document, const Comparison *comparison) {
                                   word_phase_change(document, sides, PHASE_IDLE)));
     }
     if (sides[SIDE_A].profile.exists && sides[SIDE_B].profile.exists) {
-        if (comparison->samples) {
+        if (comparison_samples(comparison)) {
             document_add(document, BLOCK_PARAGRAPH, document_say(document, UPDATES_ONLY));
         }
         if (sides[SIDE_A].recipe.devices > 1 || sides[SIDE_B].recipe.devices > 1) {
