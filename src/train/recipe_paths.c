@@ -29,7 +29,10 @@ void recipe_key_resolve_paths(const RecipeKey *key, Recipe *recipe, const char *
     } else if (key->kind == KEY_REWARDS) {
         RecipeRewards *rewards = field;
         for (int64_t index = 0; index < rewards->count; index++) {
-            resolve(&recipe->arena, file, &rewards->items[index].name);
+            RecipeReward *reward = &rewards->items[index];
+            resolve(&recipe->arena, file, &reward->name);
+            resolve(&recipe->arena, file, &reward->model);
+            resolve(&recipe->arena, file, &reward->tokenizer);
         }
     }
 }

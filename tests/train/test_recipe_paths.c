@@ -8,7 +8,9 @@
 static const char RECIPE[] = "model: $RECIPE_DIR/model\n"
                              "dataset: $RECIPE_DIR/a.jsonl,b.jsonl\n"
                              "eval_dataset: [{path: $RECIPE_DIR/c.jsonl}]\n"
-                             "reward: [math, $RECIPE_DIR/rewards.py:short]\n"
+                             "reward: [math, $RECIPE_DIR/rewards.py:short,\n"
+                             "  {name: preference, model: $RECIPE_DIR/judge,\n"
+                             "   tokenizer: $RECIPE_DIR/words}]\n"
                              "tools: $RECIPE_DIR/tools.py:search\n"
                              "environment: $RECIPE_DIR/game.py:Game\n"
                              "prompt: $RECIPE_DIR/text\n";
@@ -29,6 +31,8 @@ Test(recipe_paths, a_file_names_what_lies_beside_it) {
     cr_assert_str_eq(recipe.dataset.items[1], "b.jsonl");
     cr_assert_str_eq(recipe.eval_dataset.items[0], "one,two/c.jsonl");
     cr_assert_str_eq(recipe.reward.items[1].name, "one,two/rewards.py:short");
+    cr_assert_str_eq(recipe.reward.items[2].model, "one,two/judge");
+    cr_assert_str_eq(recipe.reward.items[2].tokenizer, "one,two/words");
     cr_assert_str_eq(recipe.tools.items[0], "one,two/tools.py:search");
     cr_assert_str_eq(recipe.environment, "one,two/game.py:Game");
     cr_assert_str_eq(recipe.prompt, "$RECIPE_DIR/text");
