@@ -105,9 +105,9 @@ const Command COMMAND_TRAIN = {
     .usage = "model=MODEL dataset=FILE output_dir=FOLDER",
     .details = "Trains on the answers, with task=pretrain on every token, with task=dpo on\n"
                "preferences, or with task=grpo or dapo on the rewards of its own completions, and\n"
-               "leaves a Hugging Face folder in FOLDER/model. Ctrl-C saves and stops, and the\n"
-               "same command resumes. It runs on several ranks with devices=N, or under mpirun or\n"
-               "srun.",
+               "leaves a Hugging Face folder in FOLDER/model. A model that draws images takes\n"
+               "task=flow_matching or flow_grpo. Ctrl-C saves and stops, and the same command\n"
+               "resumes. It runs on several ranks with devices=N, or under mpirun or srun.",
     .keys = DATA_KEYS
     " " MACHINE_KEYS " " MEMORY_KEYS " " PARALLEL_KEYS
     " rank_timeout output_dir eval_dataset shuffle batch_size"
@@ -117,7 +117,8 @@ const Command COMMAND_TRAIN = {
     " balance_loss_coef balance_bias_rate indexer_loss_coef mtp_loss_coef expert_placement"
     " temperature reward clip_low clip_high dual_clip loss_average scale_rewards importance_cap "
     "mask_truncated dynamic_sampling max_sampling_rounds overlong_penalty overlong_buffer "
-    "group_by_length move_sequences environment " TURN_KEYS,
+    "group_by_length move_sequences stop_strings environment " TURN_KEYS " " IMAGE_KEYS
+    " timestep_share advantage_cap",
     .reads_words = true,
     .takes_ranks = true,
     .run = run,

@@ -29,6 +29,8 @@ def test_help_lists_every_command_and_key(ingot):
     documented = set(re.findall(r"(?m)^\| `(\w+)`", (ROOT / "docs" / "recipes.md").read_text()))
     assert set().union(*keys.values()) == documented
     assert "prompt" in keys["generate"] - keys["train"]
+    assert keys["eval"] - keys["train"] == {"reference_model"}
+    assert keys["plan"] - keys["train"] == {"card", "devices_per_machine"}
 
 
 def test_unknown_commands_are_refused(ingot):
