@@ -17,7 +17,7 @@ static bool print_evaluation(MeanLoss evaluation, bool json, Error *error) {
         return error_set(error, ERROR_RUNTIME, "the loss is not finite: the model overflows");
     }
     Buffer text = {0};
-    RewardSums rewards = evaluation.rewards;
+    PairRewards rewards = evaluation.rewards;
     if (json) {
         buffer_append_string(&text, "{\"loss\": ");
         json_append_number(&text, evaluation.loss);
@@ -25,11 +25,11 @@ static bool print_evaluation(MeanLoss evaluation, bool json, Error *error) {
         if (rewards.pairs > 0) {
             buffer_format(&text, ", \"pairs\": %" PRId64, rewards.pairs);
         }
-        rewards_append_json(rewards, "", &text);
+        pair_rewards_append_json(rewards, "", &text);
         buffer_append_string(&text, "}\n");
     } else if (rewards.pairs > 0) {
         buffer_format(&text, "loss %.4f", evaluation.loss);
-        rewards_append_text(rewards, &text);
+        pair_rewards_append_text(rewards, &text);
         buffer_format(&text, "  over %" PRId64 " pairs\n", rewards.pairs);
     } else {
         buffer_format(&text, "loss %.4f (perplexity %.2f) over %" PRId64 " tokens\n",

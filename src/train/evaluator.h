@@ -22,7 +22,7 @@ typedef struct {
     double loss;    // the mean over supervised tokens, or over pairs
     int64_t tokens; // supervised ones
     bool is_whole;  // false if it was stopped
-    RewardSums rewards;
+    PairRewards rewards;
     Figures figures; // borrowed
 } MeanLoss;
 

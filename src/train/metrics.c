@@ -178,7 +178,7 @@ bool metrics_add_step(Metrics *metrics, int64_t step, const StepResult *result, 
         add_number(line, "peak_expert_load", result->balance.peak);
         add_number(line, "idle_expert_share", result->balance.idle_share);
     }
-    rewards_append_json(result->rewards, "", line);
+    pair_rewards_append_json(result->rewards, "", line);
     buffer_append_string(line, buffer_string(&result->figures.members));
     if (result->profiled) {
         buffer_append_string(line, ", \"profiled\": true");
@@ -191,7 +191,7 @@ bool metrics_add_evaluation(Metrics *metrics, int64_t step, const MeanLoss *eval
                             Error *error) {
     Buffer *line = start_line(metrics, step);
     add_number(line, "eval_loss", evaluation->loss);
-    rewards_append_json(evaluation->rewards, "eval_", line);
+    pair_rewards_append_json(evaluation->rewards, "eval_", line);
     buffer_append_string(line, buffer_string(&evaluation->figures.members));
     metrics->evaluated_step = step;
     return end_line(metrics, error);

@@ -165,12 +165,12 @@ void objective_feed(Executable *executable, const Batch *batch, Int32Array *span
     extra_feed(executable, batch);
 }
 
-static bool read_rewards(Executable *executable, const Batch *batch, RewardSums *sums,
+static bool read_rewards(Executable *executable, const Batch *batch, PairRewards *sums,
                          Error *error) {
     float *rewards = NEW_ARRAY(float, batch->size.sequences);
     bool ok = executable_read(executable, "rewards", rewards, error);
     for (int64_t sequence = 0; ok && sequence < batch->size.sequences; sequence += PAIR_SIDES) {
-        rewards_add(sums, rewards[sequence + PAIR_CHOSEN], rewards[sequence + PAIR_REJECTED]);
+        pair_rewards_add(sums, rewards[sequence + PAIR_CHOSEN], rewards[sequence + PAIR_REJECTED]);
     }
     free(rewards);
     return ok;

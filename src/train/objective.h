@@ -5,7 +5,7 @@
 #include "runtime/executable.h"
 #include "train/figures.h"
 #include "train/job.h"
-#include "train/rewards.h"
+#include "train/pair_rewards.h"
 
 // Token axes are padded to a multiple of this.
 #define TOKEN_GRANULE 128
@@ -50,7 +50,7 @@ typedef struct {
 
 typedef struct {
     double loss;
-    RewardSums rewards;
+    PairRewards rewards;
     PolicySums policy;
     double extra[EXTRA_LOSS_COUNT]; // unweighted
     ExpertLoads loads; // borrowed; zeroed where they are not wanted, as when nothing is trained

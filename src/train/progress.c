@@ -95,7 +95,7 @@ void progress_step(Progress *progress, int64_t step, const StepResult *result, d
     int64_t total = progress->total_steps;
     Buffer line = {0};
     buffer_format(&line, "step %" PRId64 "/%" PRId64 "  loss %.4f", step, total, result->loss);
-    rewards_append_text(result->rewards, &line);
+    pair_rewards_append_text(result->rewards, &line);
     buffer_append_string(&line, buffer_string(&result->figures.headline));
     buffer_format(&line, "  %.0f tokens/s  %s left", progress->tokens / progress->seconds,
                   duration_text(progress->seconds * (double)(total - step)).text);
@@ -109,7 +109,7 @@ void progress_step(Progress *progress, int64_t step, const StepResult *result, d
 
 void progress_evaluation(const Progress *progress, int64_t step, const MeanLoss *evaluation) {
     Buffer rewards = {0};
-    rewards_append_text(evaluation->rewards, &rewards);
+    pair_rewards_append_text(evaluation->rewards, &rewards);
     buffer_append_string(&rewards, buffer_string(&evaluation->figures.headline));
     report_message(progress->reporter, "step %" PRId64 ": eval_loss %.4f%s", step, evaluation->loss,
                    buffer_string(&rewards));

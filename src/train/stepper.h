@@ -42,6 +42,6 @@ typedef struct {
     bool profiled;         // so it took longer than others
     LostShares lost;
     ExpertBalance balance;
-    RewardSums rewards;
+    PairRewards rewards;
     Figures figures; // borrowed
 } StepResult;

@@ -12,11 +12,11 @@ typedef struct {
     int64_t wins; // pairs whose chosen answer has the higher reward; a tie is none
     double chosen;
     double rejected;
-} RewardSums;
+} PairRewards;
 
-void rewards_add(RewardSums *sums, double chosen, double rejected);
+void pair_rewards_add(PairRewards *sums, double chosen, double rejected);
 
 // These two append the means, or nothing if there is no pair: as further members of a JSON object,
 // whose keys start with `prefix`, and for people.
-void rewards_append_json(RewardSums sums, const char *prefix, Buffer *text);
-void rewards_append_text(RewardSums sums, Buffer *text);
+void pair_rewards_append_json(PairRewards sums, const char *prefix, Buffer *text);
+void pair_rewards_append_text(PairRewards sums, Buffer *text);

@@ -1,16 +1,16 @@
-#include "train/rewards.h"
+#include "train/pair_rewards.h"
 
 #include "base/memory.h"
 #include "formats/json.h"
 
-void rewards_add(RewardSums *sums, double chosen, double rejected) {
+void pair_rewards_add(PairRewards *sums, double chosen, double rejected) {
     sums->pairs++;
     sums->wins += chosen > rejected;
     sums->chosen += chosen;
     sums->rejected += rejected;
 }
 
-void rewards_append_json(RewardSums sums, const char *prefix, Buffer *text) {
+void pair_rewards_append_json(PairRewards sums, const char *prefix, Buffer *text) {
     const struct {
         const char *name;
         double sum;
@@ -26,7 +26,7 @@ void rewards_append_json(RewardSums sums, const char *prefix, Buffer *text) {
     }
 }
 
-void rewards_append_text(RewardSums sums, Buffer *text) {
+void pair_rewards_append_text(PairRewards sums, Buffer *text) {
     if (sums.pairs > 0) {
         double pairs = (double)sums.pairs;
         buffer_format(text, "  accuracy %.1f%%  margin %.4f", 100 * (double)sums.wins / pairs,
