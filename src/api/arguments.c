@@ -1,6 +1,7 @@
 #include "api/arguments.h"
 
 #include "api/function.h"
+#include "api/status.h"
 
 typedef struct {
     CallReader options;
@@ -31,15 +32,6 @@ static bool read_text(const Reader *reader, const char *text, TritonValue *value
     return true;
 }
 
-static const char *device_name(DLDevice device, Arena *arena) {
-    if (device.device_type == kDLCUDA) {
-        return arena_format(arena, "cuda:%d", device.device_id);
-    }
-    return device.device_type == kDLCPU
-               ? "the CPU"
-               : arena_format(arena, "the device {%d, %d}", device.device_type, device.device_id);
-}
-
 static bool check_place(const Reader *reader, DLDevice place) {
     const DLDevice *wanted = reader->options.device;
     if (wanted == NULL ||
@@ -48,7 +40,7 @@ static bool check_place(const Reader *reader, DLDevice place) {
     }
     Arena arena = {0};
     error_record(reader->error, ERROR_INPUT, "it is on %s, and the launch is on %s",
-                 device_name(place, &arena), device_name(*wanted, &arena));
+                 dlpack_device_text(&arena, place), dlpack_device_text(&arena, *wanted));
     arena_free(&arena);
     return false;
 }

@@ -52,3 +52,12 @@ void relay_open(Relay *relay, IngotListener *listener, void *context) {
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
 }
+
+const char *dlpack_device_text(Arena *arena, DLDevice device) {
+    if (device.device_type == kDLCUDA) {
+        return arena_format(arena, "cuda:%d", device.device_id);
+    }
+    return device.device_type == kDLCPU
+               ? "the CPU"
+               : arena_format(arena, "the device {%d, %d}", device.device_type, device.device_id);
+}

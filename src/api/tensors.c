@@ -16,13 +16,6 @@ static const char *type_text(Arena *arena, DLDataType type) {
     return arena_format(arena, "%s%d%s", kind, type.bits, lanes);
 }
 
-static const char *device_text(Arena *arena, DLDevice device) {
-    if (device.device_type == kDLCUDA) {
-        return arena_format(arena, "cuda:%d", device.device_id);
-    }
-    return device.device_type == kDLCPU ? "the CPU" : "another kind of device";
-}
-
 static const char *sizes_text(Arena *arena, const int64_t *sizes, int count) {
     const char *text = "";
     for (int axis = 0; axis < count; axis++) {
@@ -82,7 +75,8 @@ static const char *find_fault(const IngotProgram *program, const DLTensor *tenso
     if (tensor->device.device_type != where.device_type ||
         (is_gpu && tensor->device.device_id != where.device_id)) {
         return arena_format(arena, "is on %s, and the program on %s",
-                            device_text(arena, tensor->device), device_text(arena, where));
+                            dlpack_device_text(arena, tensor->device),
+                            dlpack_device_text(arena, where));
     }
     if (memcmp(&tensor->dtype, &info->dtype, sizeof info->dtype) != 0) {
         return arena_format(arena, "holds %s, and must hold %s", type_text(arena, tensor->dtype),

@@ -118,9 +118,7 @@ static const char *plural(int64_t count) {
 
 static void format_packing(const Job *job, Buffer *text) {
     const Recipe *recipe = job->recipe;
-    BatcherOptions options = {recipe->batch_size, recipe->packing, recipe->shuffle,
-                              (uint64_t)recipe->seed};
-    Batcher *batcher = batcher_create(job->dataset, &options);
+    Batcher *batcher = job_batcher(job);
     int64_t units = batcher_units_per_epoch(batcher);
     DatasetStatistics epoch = dataset_statistics(job->dataset);
     buffer_format(text, "\nan epoch: %" PRId64 " %s%s", epoch.examples,

@@ -135,12 +135,8 @@ static bool run(const Invocation *invocation, Error *error) {
         }
     }
     rewards_close(rewards);
-    if (device != NULL) {
-        device_close(device);
-    }
-    if (options.threads != NULL) {
-        thread_pool_destroy(options.threads);
-    }
+    device_close(device);
+    thread_pool_destroy(options.threads);
     free(printer.parts);
     buffer_free(&printer.text);
     return !error_failed(error);

@@ -93,7 +93,6 @@ static bool check_layers(const Model *model, Error *error) {
 }
 
 static bool take_saved_weight(Model *model, SavedWeight saved, Error *error) {
-    static const char HEAD_WEIGHT[] = HEAD_MODULE ".weight";
     const StoredTensor *tensor = saved.tensor;
     if (model_draws_images(model)) {
         return error_set(error, ERROR_INPUT, "%s: tensor %s is not supported, only LoRA's weights",

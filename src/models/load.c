@@ -37,7 +37,7 @@ WeightFiles model_weight_files(const Model *model, const Safetensors *tensors) {
     };
     if (model->config->tied) {
         files.tied_weight = model->embedding_weight;
-        files.tied_alias = HEAD_MODULE ".weight";
+        files.tied_alias = HEAD_WEIGHT;
     }
     return files;
 }

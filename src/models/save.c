@@ -5,8 +5,6 @@
 #include "models/model_parts.h"
 #include "models/transformer.h"
 
-#define HEAD_WEIGHT HEAD_MODULE ".weight"
-
 typedef struct {
     const Model *model;
     DType dtype;

@@ -4,6 +4,7 @@
 #include "models/family.h"
 
 #define HEAD_MODULE "lm_head"
+#define HEAD_WEIGHT HEAD_MODULE ".weight"
 
 // RMSNorm, rotary positions, and the names that most families share.
 extern const Skeleton LLAMA_SKELETON;

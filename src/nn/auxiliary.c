@@ -51,7 +51,7 @@ GradientArray nn_take_loads(const Graph *graph, GradientArray *gradients) {
 }
 
 // 1 where a is clearly less than b, and 0 elsewhere.
-static Value is_less(Graph *graph, Value a, Value b) {
+static Value is_clearly_less(Graph *graph, Value a, Value b) {
     Value less = graph_binary(graph, OP_LESS, graph_scale(graph, a, 1 + EVEN_SHARE), b);
     return graph_cast(graph, less, DTYPE_F32);
 }
@@ -63,7 +63,8 @@ void nn_move_biases(Graph *graph, const GradientArray *loads, Value norm, double
         Value load = loads->items[index].gradient;
         Value mean =
             graph_scale(graph, graph_total(graph, load), 1.0 / (double)graph_size(graph, load, 0));
-        Value sign = graph_subtract(graph, is_less(graph, load, mean), is_less(graph, mean, load));
+        Value sign = graph_subtract(graph, is_clearly_less(graph, load, mean),
+                                    is_clearly_less(graph, mean, load));
         Value moved = graph_add(graph, bias, graph_scale(graph, sign, rate));
         graph_update(graph, bias,
                      graph_select(graph, graph_is_below(graph, norm, INFINITY), moved, bias));

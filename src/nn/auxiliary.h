@@ -30,7 +30,7 @@ struct Auxiliary {
     int64_t pooled_choices; // for each token, over those layers
 };
 
-// Adds to one of those sums.
+// Adds to a sum, such as one of those, which is 0 until it has a term.
 void auxiliary_add(Graph *graph, Value *sum, Value term);
 
 // The balance loss times the batch's tokens, or 0 if there is none.

@@ -123,6 +123,14 @@ const Program *executable_program(const Executable *executable) {
     return executable->program;
 }
 
+bool executable_has(const Executable *executable, const char *binding) {
+    return graph_find_binding(program_graph(executable_program(executable)), binding) >= 0;
+}
+
+bool executable_has_axis(const Executable *executable, const char *axis) {
+    return graph_find_token_axis(program_graph(executable_program(executable)), axis) != 0;
+}
+
 // --- Inputs and outputs ---
 
 void executable_select(Executable *executable, int32_t seat, Half half) {

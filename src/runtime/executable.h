@@ -20,6 +20,10 @@ Executable *executable_load_seats(Runtime *runtime, Program *program, int32_t se
 void executable_destroy(Executable *executable);
 const Program *executable_program(const Executable *executable);
 
+// Whether the program has an input or an output of that name, and whether it has such a token axis.
+bool executable_has(const Executable *executable, const char *binding);
+bool executable_has_axis(const Executable *executable, const char *axis);
+
 // How many buckets' recordings an executable of that program keeps.
 int64_t executable_most_recordings(const Program *program);
 

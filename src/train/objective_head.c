@@ -82,11 +82,3 @@ int32_t *chunk_sequences(Chunk chunk, const Batch *batch) {
     }
     return sequences;
 }
-
-bool executable_has(const Executable *executable, const char *binding) {
-    return graph_find_binding(program_graph(executable_program(executable)), binding) >= 0;
-}
-
-bool executable_has_axis(const Executable *executable, const char *axis) {
-    return graph_find_token_axis(program_graph(executable_program(executable)), axis) != 0;
-}

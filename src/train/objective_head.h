@@ -68,7 +68,3 @@ void chunk_feed(Chunk chunk, Executable *executable, const Batch *batch);
 
 // The sequence that each of the chunk's targets lies in. Release with free().
 int32_t *chunk_sequences(Chunk chunk, const Batch *batch);
-
-// Whether the program has an input or an output of that name.
-bool executable_has(const Executable *executable, const char *binding);
-bool executable_has_axis(const Executable *executable, const char *axis);

@@ -1,6 +1,7 @@
 #include "train/objective_policy.h"
 
 #include "base/memory.h"
+#include "nn/auxiliary.h"
 #include "nn/loss.h"
 #include "nn/policy.h"
 
@@ -26,8 +27,7 @@ typedef struct {
 } Totals;
 
 static void add_total(Graph *graph, Value *total, Value terms) {
-    Value sum = graph_total(graph, terms);
-    *total = *total == 0 ? sum : graph_add(graph, *total, sum);
+    auxiliary_add(graph, total, graph_total(graph, terms));
 }
 
 // The distribution that is learned is the one that was sampled from.

@@ -200,21 +200,11 @@ bool recipe_write(const Recipe *recipe, const char *path, Error *error) {
     return ok;
 }
 
-static bool is_listed(const char *name, const char *const *names) {
-    while (names != NULL && *names != NULL && strcmp(*names, name) != 0) {
-        names++;
-    }
-    return names != NULL && *names != NULL;
-}
-
-int recipe_differences(const Recipe *before, const Recipe *after, const char *const *ignored,
-                       Buffer *text) {
+int recipe_differences(const Recipe *before, const Recipe *after, Buffer *text) {
     int count = 0;
     for (int64_t index = 0; index < RECIPE_KEY_COUNT; index++) {
         const RecipeKey *key = &RECIPE_KEYS[index];
-        bool matters =
-            recipe_key_changes_learning(key, before) && recipe_key_changes_learning(key, after);
-        if (!matters || is_listed(key->name, ignored)) {
+        if (!recipe_key_changes_learning(key, before) || !recipe_key_changes_learning(key, after)) {
             continue;
         }
         Buffer was = {0};

@@ -368,9 +368,8 @@ void recipe_format(const Recipe *recipe, Buffer *text);
 bool recipe_write(const Recipe *recipe, const char *path, Error *error);
 
 // Appends "key: was X, now Y", joined by "; ", for each differing key that changes what is
-// learned. Returns how many there are. Keys in `ignored` (NULL-terminated, or NULL) are skipped.
-int recipe_differences(const Recipe *before, const Recipe *after, const char *const *ignored,
-                       Buffer *text);
+// learned. Returns how many there are.
+int recipe_differences(const Recipe *before, const Recipe *after, Buffer *text);
 
 // The keys by group, with defaults and meanings, for --help and for docs/recipes.md. The help has
 // only the keys among the space-separated `names`.

@@ -69,9 +69,6 @@ void recipe_key_format(const RecipeKey *key, const Recipe *recipe, Buffer *text)
 // Appends what the key accepts, such as "an integer from 1 to 1024, or auto".
 void recipe_key_describe(const RecipeKey *key, Buffer *text);
 
-// Appends "; X for TASK" for each task with a default of its own. `quote` goes around the values.
-void recipe_key_format_dependent_defaults(const RecipeKey *key, const char *quote, Buffer *text);
-
 // The kinds that are not scalars, for recipe_key_set() and recipe_key_format().
 bool recipe_key_is_list(const RecipeKey *key);
 bool recipe_list_set(const RecipeKey *key, Arena *arena, json_object *value, RecipeList *list,

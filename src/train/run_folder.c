@@ -22,7 +22,7 @@ enum {
     RUN_FORMAT_VERSION = 1
 };
 
-// All that a run writes, but for its checkpoints.
+// All that a run writes, but for its checkpoints and its images.
 static const char *const OWN_NAMES[] = {
     RUN_FILE,        "model",           RUN_METRICS_FILE, "recipe.yaml",  RUN_STAGE,
     RUN_REPORT_FILE, RUN_EVENTS_FOLDER, RUN_PROFILE_FILE, RUN_TRACE_FILE, RUN_LOADS_FILE,

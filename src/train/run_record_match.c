@@ -22,7 +22,7 @@ static void compare_settings(const json_object *before, const json_object *now, 
     Recipe was = {0};
     Recipe is = {0};
     if (parse_settings(before, &was, error) && parse_settings(now, &is, error)) {
-        recipe_differences(&was, &is, NULL, text);
+        recipe_differences(&was, &is, text);
     }
     recipe_free(&was);
     recipe_free(&is);

@@ -30,7 +30,7 @@ Value update_rule_append(Graph *graph, const GradientArray *gradients, const Rec
 
 // Which inputs a program has depends on its parameters too: an adapter may leave AdamW none.
 static void feed(Executable *executable, const char *input, const void *elements) {
-    if (graph_find_binding(executable_program(executable)->graph, input) >= 0) {
+    if (executable_has(executable, input)) {
         executable_write(executable, input, elements);
     }
 }

@@ -209,8 +209,9 @@ Test(recipe, differences_list_only_what_changes_learning) {
     PARSE(&before, &error, "model=a", "seed=1", "threads=1");
     PARSE(&after, &error, "model=b", "seed=1.0", "threads=2", "epochs=2", "dataset=x");
     Buffer text = {0};
-    cr_assert_eq(recipe_differences(&before, &after, (const char *[]){"model", NULL}, &text), 2);
-    cr_assert_str_eq(text.bytes, "dataset: was [], now [x]; epochs: was 1.0, now 2.0");
+    cr_assert_eq(recipe_differences(&before, &after, &text), 3);
+    cr_assert_str_eq(text.bytes,
+                     "model: was a, now b; dataset: was [], now [x]; epochs: was 1.0, now 2.0");
     buffer_free(&text);
     recipe_free(&before);
     recipe_free(&after);

@@ -115,7 +115,7 @@ Process process_describe(const Job *job, Workload workload, bool resumes) {
         .known_bytes = PROGRAM_BYTES + library_bytes(job) + data_bytes(job) +
                        (int64_t)thread_pool_size(job->threads) * BYTES_PER_THREAD,
         .resident_bytes = host_resident_bytes(),
-        .history_bytes = history_bytes(job, workload) + workload.host_bytes,
+        .task_bytes = history_bytes(job, workload) + workload.host_bytes,
         .saves = job->recipe->save && workload.training.units > 0,
         .resumes = resumes,
     };
@@ -148,6 +148,6 @@ int64_t process_bytes(const Process *process, ProgramSizes sizes) {
     int64_t seen = process->resident_bytes - (process->resumes ? checkpoint_json_bytes(sizes) : 0);
     int64_t programs = sizes.nodes * BYTES_PER_NODE + sizes.kernels * BYTES_PER_KERNEL;
     int64_t spare = min64(sizes.tensor_bytes / TENSOR_BYTES_PER_SPARE_BYTE, MOST_SPARE_BYTES);
-    return max64(process->known_bytes, seen) + programs + RUNNING_BYTES + process->history_bytes +
+    return max64(process->known_bytes, seen) + programs + RUNNING_BYTES + process->task_bytes +
            process->exchanging_bytes + passing_bytes(process, sizes) + spare;
 }

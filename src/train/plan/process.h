@@ -9,7 +9,7 @@ typedef struct {
     int64_t known_bytes;      // the program, its libraries, its threads and its data
     int64_t resident_bytes;   // as seen when planning began
     int64_t reading_bytes;    // the peak before that, of loading a tokenizer and tokenizing
-    int64_t history_bytes;    // what a run that samples comes to hold of its prompts and samples
+    int64_t task_bytes;       // what the task comes to hold, such as its prompts and samples
     int64_t exchanging_bytes; // the buffers between ranks
     bool reads_weights;       // from a model's files, or perhaps from a checkpoint
     bool saves;
