@@ -7,14 +7,12 @@ With names, runs only those.
 import argparse
 import json
 import sys
-import tempfile
-from pathlib import Path
 from typing import Any
 
 from card import Card
 from report import describe_machine, print_json
 from shapes import LORA_RANK
-from sides import INGOT, RunFailed, Runner, Work
+from sides import INGOT, RunFailed, Runner, Work, key_words, scratch_runner
 
 TIME_LIMIT_SECONDS = 400
 
@@ -42,7 +40,7 @@ def plan(runner: Runner, work: Work, keys: dict[str, Any]) -> dict[str, Any]:
         "lora_rank": work.lora_rank,
         "save": "false",
     }
-    words = [f"{key}={value}" for key, value in keys.items()]
+    words = key_words(keys)
     result: dict[str, Any] = json.loads(runner.launch([INGOT, "plan", "--json", *words]).output)
     return result
 
@@ -80,8 +78,7 @@ def main() -> int:
     card = Card()
     print_json({"machine": describe_machine(card)})
     has_failed = False
-    with tempfile.TemporaryDirectory(prefix="ingot-capped-") as scratch:
-        runner = Runner(Path(scratch), card, TIME_LIMIT_SECONDS)
+    with scratch_runner("capped", TIME_LIMIT_SECONDS, card) as runner:
         for name in names:
             try:
                 has_failed |= not measure(runner, name)

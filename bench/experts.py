@@ -20,11 +20,10 @@ from typing import Any
 
 from card import Card
 from expert_shapes import FAMILIES
-from grpo import setting
+from option_types import positive, setting
 from peer_process import PeerProcess
 from report import Comparison, describe_machine, print_json, print_table
 from sides import ROOT, RunFailed, Runner, Work, recipe_keys, scratch_runner
-from speed import positive
 
 PEER = ROOT / "bench" / "torch_experts.py"
 CASES = ["qwen3_moe", "deepseek_v3", "deepseek_v32", "deepseek_v4", "long"]

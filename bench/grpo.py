@@ -14,17 +14,15 @@ import math
 import shutil
 import statistics
 import sys
-import tempfile
 import traceback
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 from card import Card
 from grpo_work import GrpoWork
+from option_types import positive, setting
 from report import Comparison, describe_machine, print_json, print_table
-from sides import BYTE_TOKENIZER, INGOT, ROOT, Run, RunFailed, Runner, Work
-from speed import positive
+from sides import BYTE_TOKENIZER, INGOT, ROOT, Run, RunFailed, Runner, Work, scratch_runner
 
 SIDES = ["ingot", "stock", "grouped"]
 PEER = ROOT / "bench" / "torch_grpo.py"
@@ -105,11 +103,6 @@ def comparisons(work: GrpoWork, ours: dict[str, Any], theirs: dict[str, Any]) ->
     ]
 
 
-def setting(text: str) -> tuple[str, str]:
-    key, value = text.split("=", 1)
-    return key, value
-
-
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -143,8 +136,8 @@ def main() -> int:
     names = [name for name in SIDES if name in options.sides or not options.sides]
     sound: dict[str, dict[str, Any]] = {}
     table = []
-    with tempfile.TemporaryDirectory(prefix="ingot-grpo-", ignore_cleanup_errors=True) as scratch:
-        sides = Sides(work, options, Runner(Path(scratch), card, options.time_limit))
+    with scratch_runner("grpo", options.time_limit, card) as runner:
+        sides = Sides(work, options, runner)
         for name in names:
             try:
                 line = sides.measure(name)

@@ -6,10 +6,10 @@ It writes solutions in GSM8K's manner, though seldom right ones. Prints a line o
 import argparse
 from pathlib import Path
 
+from materials import copy_tokenizer, find_tokenizer
 from report import print_json
 from shapes import SHAPES
 from sides import INGOT, read_metrics, scratch_runner
-from speed import copy_tokenizer, find_tokenizer
 
 TIME_LIMIT_SECONDS = 3600
 KEYS = ["init=random", "epochs=8", "batch_size=8", "max_length=1024", "validation_split=200"]

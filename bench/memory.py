@@ -16,20 +16,19 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 from card import Card
+from materials import Unavailable, copy_tokenizer, find_tokenizer, write_chats
 from memory_tables import TABLES, Combination
+from option_types import positive
 from shapes import Shape
-from sides import INGOT, ROOT, Run, RunFailed, Runner, Work
-from speed import TOKENIZER_FILES, Unavailable, find_tokenizer, positive, write_chats
+from sides import INGOT, ROOT, Run, RunFailed, Runner, Work, key_words
 
 MIB = 2**20
-SAMPLING_SECONDS = 0.002
 SHARED_DATA = Path(os.environ.get("INGOT_SHARED_DATA", ROOT.parent / "shared/data"))
 SIZE_SETTINGS = ["micro_batch_size", "head_chunks", "offload"]
 ROW = "| {:<22} | {:>8} | {:>8} | {:>7} | {:>6} | {:>9} | {:>8} | {:>7} | {}"
@@ -65,19 +64,12 @@ def peak_resident_bytes(process_id: int) -> int:
 class MemoryRunner(Runner):
     """Gives each run `resident_bytes`, of its fullest process, and looks at the card more often."""
 
-    def wait(self, process: subprocess.Popen[str], launch: float, run: Run) -> None:
-        resident_bytes = 0
-        try:
-            while process.poll() is None and time.perf_counter() < launch + self.time_limit:
-                processes = [process.pid, *ranks_of(process.pid)]
-                resident_bytes = max(resident_bytes, *map(peak_resident_bytes, processes))
-                if self.card is not None:
-                    run.card_gib = max(run.card_gib, self.card.used_gib() - self.idle_gib)
-                time.sleep(SAMPLING_SECONDS)
-        finally:
-            process.kill()
-        run.seconds = time.perf_counter() - launch
-        run.figures["resident_bytes"] = resident_bytes
+    sampling_seconds = 0.002
+
+    def sample(self, process: subprocess.Popen[str], run: Run) -> None:
+        super().sample(process, run)
+        sizes = map(peak_resident_bytes, [process.pid, *ranks_of(process.pid)])
+        run.figures["resident_bytes"] = max(run.figures.get("resident_bytes", 0), *sizes)
 
 
 @dataclass
@@ -88,7 +80,7 @@ class Measurement:
     resolved_recipe: str
 
     def resident_bytes(self) -> int:
-        return int(self.run.figures["resident_bytes"])
+        return int(self.run.figures.get("resident_bytes", 0))
 
     def peak_bytes(self) -> int:
         is_cpu = self.plan["device"] == "cpu"
@@ -161,9 +153,7 @@ class Bench:
         (folder / "config.json").write_text(json.dumps(combination.model.config()))
         if combination.data != "random":
             self.tokenizer = self.tokenizer or find_tokenizer(self.options.tokenizer)
-            for name in TOKENIZER_FILES:
-                if (self.tokenizer / name).exists():
-                    shutil.copy(self.tokenizer / name, folder)
+            copy_tokenizer(self.tokenizer, folder)
         return {"model": folder, "init": "random"}
 
     def recipe_keys(self, combination: Combination) -> dict[str, Any]:
@@ -180,7 +170,7 @@ class Bench:
         return keys | self.model_keys(combination) | combination.keys
 
     def ingot(self, command: list[str], keys: dict[str, Any], is_cold: bool) -> Run:
-        words = [f"{key}={value}" for key, value in keys.items() if value is not None]
+        words = key_words(keys)
         work = Work("", 0, 0, 0, 0, self.device)
         cache = None if is_cold else str(self.options.cache or "shared")
         return self.runner.launch([INGOT, *command, *words], self.runner.environment(work, cache))

@@ -16,7 +16,7 @@ from pathlib import Path
 from dictionary import COUNTS_FILE, HELD_OUT_FILE, TOKENIZER_FILES, TRAINING_FILE
 from precision_plot import BASELINE, GOAL_PERCENT, OTHER_SEED, Curve, draw_losses, percent_above
 from report import core_count, print_json
-from sides import INGOT, RunFailed, Runner, read_metrics, scratch_runner
+from sides import INGOT, RunFailed, Runner, key_words, read_metrics, scratch_runner
 
 RECIPES = ["fp8", "fp8_delayed", "fp8_block", "mxfp8", "hif8"]
 EVALUATIONS = 10
@@ -46,7 +46,7 @@ def shared_keys(runner: Runner, options: argparse.Namespace) -> list[str]:
         "tune": "false",  # the runs would measure each other
         "save": "false",
     }
-    return [f"{key}={value}" for key, value in keys.items()] + options.keys
+    return key_words(keys) + options.keys
 
 
 def train(runner: Runner, keys: list[str], name: str) -> Curve | None:

@@ -74,6 +74,11 @@ def read_metrics(folder: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
 
 
+def key_words(keys: dict[str, Any]) -> list[str]:
+    """For ingot's command line. A key that is None keeps its default."""
+    return [f"{key}={value}" for key, value in keys.items() if value is not None]
+
+
 def recipe_keys(work: Work) -> dict[str, Any]:
     """All but the folders. One that is None keeps ingot's default."""
     return {
@@ -97,6 +102,8 @@ def recipe_keys(work: Work) -> dict[str, Any]:
 
 class Runner:
     """Keeps all that the runs write, their compiled kernels too, below `scratch`."""
+
+    sampling_seconds = SAMPLING_SECONDS
 
     def __init__(self, scratch: Path, card: Card | None, time_limit: float) -> None:
         self.scratch = scratch
@@ -126,12 +133,16 @@ class Runner:
             environment["OMP_NUM_THREADS"] = environment["MKL_NUM_THREADS"] = str(work.threads)
         return environment
 
+    def sample(self, process: subprocess.Popen[str], run: Run) -> None:
+        """Is called again and again while the process runs."""
+        if self.card is not None:
+            run.card_gib = max(run.card_gib, self.card.used_gib() - self.idle_gib)
+
     def wait(self, process: subprocess.Popen[str], launch: float, run: Run) -> None:
         try:
             while process.poll() is None and time.perf_counter() < launch + self.time_limit:
-                if self.card is not None:
-                    run.card_gib = max(run.card_gib, self.card.used_gib() - self.idle_gib)
-                time.sleep(SAMPLING_SECONDS)
+                self.sample(process, run)
+                time.sleep(self.sampling_seconds)
         finally:
             process.kill()
         run.seconds = time.perf_counter() - launch
@@ -159,8 +170,7 @@ class Runner:
         """`changes` are recipe keys. One that is None keeps ingot's default."""
         folders = {"model": self.model_folder(work.shape), "output_dir": self.new_folder()}
         keys = recipe_keys(work) | folders | changes
-        words = [f"{key}={value}" for key, value in keys.items() if value is not None]
-        run = self.launch([INGOT, "train", *words], self.environment(work, cache))
+        run = self.launch([INGOT, "train", *key_words(keys)], self.environment(work, cache))
 
         steps = read_metrics(Path(str(keys["output_dir"])))
         if any(step["grad_norm"] is None for step in steps):

@@ -18,16 +18,16 @@ Prints a line of JSON for each comparison as it ends, and then a table.
 
 import argparse
 import json
-import shutil
 import statistics
 import sys
-import tempfile
 import traceback
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from card import Card
+from materials import Unavailable, copy_tokenizer, find_tokenizer, write_chats
+from option_types import positive
 from report import (
     Comparison,
     core_count,
@@ -37,43 +37,23 @@ from report import (
     print_table,
 )
 from shapes import LORA_RANK
-from sides import BYTE_TOKENIZER, INGOT, OWN_PEER, ROOT, Run, RunFailed, Runner, Work
+from sides import (
+    BYTE_TOKENIZER,
+    INGOT,
+    OWN_PEER,
+    ROOT,
+    Run,
+    RunFailed,
+    Runner,
+    Work,
+    key_words,
+    scratch_runner,
+)
 
 GPU_CASES = ["tuned", "long", "chats", "compiled", "lora", "kernels", "fp8", "fp8_tuned"]
 FP8_RECIPES = ["fp8", "fp8_delayed", "fp8_block"]
 CASES = [*GPU_CASES, "cpu", "scaling", "masked"]
-TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
 PROFILED_RUN_STEPS = 6  # three to warm up, and three that are traced
-
-
-class Unavailable(Exception):
-    """This machine lacks something that a case needs."""
-
-
-def find_tokenizer(name: str) -> Path:
-    if Path(name).is_dir():
-        return Path(name)
-    from huggingface_hub import snapshot_download
-
-    try:
-        return Path(str(snapshot_download(name, allow_patterns=TOKENIZER_FILES)))
-    except (OSError, ValueError) as error:
-        raise Unavailable(f"--tokenizer: {name} is no folder, and cannot be fetched") from error
-
-
-def copy_tokenizer(source: Path, folder: Path) -> None:
-    for name in TOKENIZER_FILES:
-        if (source / name).exists():
-            shutil.copy(source / name, folder)
-
-
-def write_chats(problems: Path, chats: Path, count: int | None) -> None:
-    with chats.open("w") as output:
-        for line in problems.read_bytes().splitlines()[:count]:
-            problem = json.loads(line)
-            turns = [("user", problem["question"]), ("assistant", problem["answer"])]
-            messages = [{"role": role, "content": text} for role, text in turns]
-            print(json.dumps({"messages": messages}), file=output)
 
 
 class Cases:
@@ -231,9 +211,8 @@ class Cases:
         copy_tokenizer(find_tokenizer(self.options.tokenizer), folder)
         keys = {"model": folder, "dataset": folder / "chats.jsonl"}
         write_chats(self.options.gsm8k, keys["dataset"], 5 if self.options.smoke else None)
-        words = [f"{key}={value}" for key, value in keys.items()]
         examples = folder / "examples.jsonl"
-        examples.write_text(self.runner.launch([INGOT, "data", "--json", *words]).output)
+        examples.write_text(self.runner.launch([INGOT, "data", "--json", *key_words(keys)]).output)
         return keys, examples
 
     def chats(self) -> Iterator[Comparison]:
@@ -279,12 +258,6 @@ class Cases:
                 yield Comparison(str(work), measure, "GB/s", rate, copy_rate, "a copy", details)
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise ValueError(text)
-    return int(text)
-
-
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -324,8 +297,8 @@ def main() -> int:
 
     comparisons = []
     has_failed = False
-    with tempfile.TemporaryDirectory(prefix="ingot-speed-", ignore_cleanup_errors=True) as scratch:
-        cases = Cases(options, Runner(Path(scratch), card, options.time_limit))
+    with scratch_runner("speed", options.time_limit, card) as runner:
+        cases = Cases(options, runner)
         for name in (name for name in CASES if name in named or not named):
             try:
                 for comparison in getattr(cases, name)():
