@@ -163,8 +163,8 @@ BAD_FILES = {
     "tensor not finite": (break_tensors({NORM: torch.full([128], torch.nan)}), [NORM]),
     "tokenizer cut short": (cut("tokenizer.json"), ["tokenizer.json", "line"]),
     "tokenizer component": (
-        lambda folder: edit_json(folder / "tokenizer.json", normalizer={"type": "Precompiled"}),
-        ["tokenizer.json", "Precompiled"],
+        lambda folder: edit_json(folder / "tokenizer.json", normalizer={"type": "BertNormalizer"}),
+        ["tokenizer.json", "BertNormalizer"],
     ),
     "template missing": (break_template(None), ["chat_template=FILE"]),
     "template broken": (break_template("{% for %}"), ["tokenizer_config.json", ":1:8"]),
