@@ -257,10 +257,10 @@ static void keep_turn(Episode *episode, const SampleUpdate *update) {
     buffer_truncate(&episode->text, 0);
     buffer_append(&episode->text, update->text, update->text_size);
     episode->calls = find_calls(episode, update, episode->tokens.count + episode->given.count);
-    for (int64_t index = episode->tokens.count; index < update->count; index++) {
-        array_push(&episode->tokens, update->tokens[index]);
-        array_push(&episode->log_probabilities, update->log_probabilities[index]);
-    }
+    int64_t known = episode->tokens.count;
+    array_append(&episode->tokens, update->tokens + known, update->count - known);
+    array_append(&episode->log_probabilities, update->log_probabilities + known,
+                 update->count - known);
     episode->turn_ending = update->ending;
     episode->room = update->room;
     episode->story.counts.turns++;
@@ -294,9 +294,7 @@ void episode_start(Episode *episode, Stage *stage, Situation situation, int64_t 
         .stage = stage,
         .situation = situation,
     };
-    for (int64_t index = 0; index < situation.prompt.count; index++) {
-        array_push(&episode->story.prompt, situation.prompt.items[index]);
-    }
+    array_append(&episode->story.prompt, situation.prompt.items, situation.prompt.count);
     if (stage->rules.environment != NULL) {
         begin_chore(episode, &OPENING);
     }
@@ -330,7 +328,6 @@ void episode_proceed(Episode *episode) {
 
 void story_append_turns(const Story *story, Buffer *json) {
     json_object *turns = json_copy_items(story->messages, story->first_turn);
-    int style = JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE;
-    buffer_append_string(json, json_object_to_json_string_ext(turns, style));
+    buffer_append_string(json, json_compact(turns));
     json_object_put(turns);
 }

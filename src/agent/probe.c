@@ -88,7 +88,7 @@ bool probe_tools(const Chat *chat, CallStyle *style, Error *error) {
 
 static bool probe_schema(const Tokenizer *tokenizer, Encoder *encoder, json_object *schema,
                          Error *error) {
-    const char *text = json_object_to_json_string_ext(schema, JSON_C_TO_STRING_NOSLASHESCAPE);
+    const char *text = json_compact(schema);
     Int32Array ids = {0};
     encoder_encode(encoder, text, (int64_t)strlen(text), false, &ids, NULL, error);
     for (int64_t index = 0; index < ids.count; index++) {

@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define ARRAY(Type)                                                                                \
     struct {                                                                                       \
@@ -28,6 +29,19 @@ __attribute__((returns_nonnull)) void *array_grow(void *items, int64_t *capacity
         __typeof__(*(array)->items) pushed_item = __VA_ARGS__;                                     \
         array_reserve(array, (array)->count + 1);                                                  \
         (array)->items[(array)->count++] = pushed_item;                                            \
+    } while (0)
+
+// The items to append must not lie in the array.
+#define array_append(array, more, more_count)                                                      \
+    do {                                                                                           \
+        const __typeof__(*(array)->items) *appended_items = (more);                                \
+        int64_t appended_count = (more_count);                                                     \
+        if (appended_count > 0) {                                                                  \
+            array_reserve(array, (array)->count + appended_count);                                 \
+            memcpy((array)->items + (array)->count, appended_items,                                \
+                   (size_t)appended_count * sizeof *appended_items);                               \
+            (array)->count += appended_count;                                                      \
+        }                                                                                          \
     } while (0)
 
 #define array_last(array) ((array)->items[(array)->count - 1])

@@ -6,10 +6,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "base/arena.h"
-
-// The path itself, or the first of its parents that exists.
-static const char *nearest_existing(const char *path, Arena *arena) {
+const char *disk_nearest_existing(const char *path, Arena *arena) {
     char *nearest = arena_string(arena, path);
     struct stat status;
     while (stat(nearest, &status) != 0 && errno == ENOENT && strcmp(nearest, ".") != 0) {
@@ -22,7 +19,7 @@ bool disk_is_shared(const char *file, const char *path) {
     Arena arena = {0};
     struct stat first;
     struct stat second;
-    bool exist = stat(file, &first) == 0 && stat(nearest_existing(path, &arena), &second) == 0;
+    bool exist = stat(file, &first) == 0 && stat(disk_nearest_existing(path, &arena), &second) == 0;
     arena_free(&arena);
     return exist && first.st_dev == second.st_dev;
 }
@@ -30,7 +27,7 @@ bool disk_is_shared(const char *file, const char *path) {
 int64_t disk_free_bytes(const char *path) {
     Arena arena = {0};
     struct statvfs status = {0};
-    statvfs(nearest_existing(path, &arena), &status);
+    statvfs(disk_nearest_existing(path, &arena), &status);
     arena_free(&arena);
     // Mounts of object stores report no blocks at all, or more bytes than 64 bits hold.
     int64_t bytes = 0;

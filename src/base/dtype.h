@@ -80,3 +80,17 @@ static inline float float_from_halves(uint16_t high, int16_t low) {
     memcpy(&value, &bits, sizeof value);
     return value;
 }
+
+// Finite magnitudes are ordered as their bits are, and a maximum of integers vectorizes.
+static inline float floats_largest_magnitude(const float *elements, int count) {
+    int32_t largest = 0;
+    for (int index = 0; index < count; index++) {
+        int32_t bits;
+        memcpy(&bits, &elements[index], sizeof bits);
+        bits &= INT32_MAX;
+        largest = bits > largest ? bits : largest;
+    }
+    float magnitude;
+    memcpy(&magnitude, &largest, sizeof magnitude);
+    return magnitude;
+}

@@ -11,7 +11,14 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/environment.h"
+#include "base/hash.h"
 #include "base/memory.h"
+#include "base/prefix.h"
+
+enum {
+    HASHED_AT_ONCE = 1 << 18 // the hash depends on it
+};
 
 struct FileWriter {
     Arena arena;
@@ -20,11 +27,11 @@ struct FileWriter {
     int descriptor;
 };
 
-static bool cannot_read(const char *path, Error *error) {
+bool file_cannot_read(const char *path, Error *error) {
     return error_set(error, ERROR_INPUT, "%s: cannot read: %s", path, strerror(errno));
 }
 
-static bool cannot_write(const char *path, Error *error) {
+bool file_cannot_write(const char *path, Error *error) {
     return error_set(error, ERROR_RUNTIME, "%s: cannot write: %s", path, strerror(errno));
 }
 
@@ -46,7 +53,7 @@ bool folder_exists(const char *path) {
 bool file_read(const char *path, Buffer *contents, Error *error) {
     FILE *file = fopen(path, "rbe");
     if (file == NULL) {
-        return cannot_read(path, error);
+        return file_cannot_read(path, error);
     }
     char chunk[1 << 16];
     size_t size = 0;
@@ -54,15 +61,45 @@ bool file_read(const char *path, Buffer *contents, Error *error) {
         size = fread(chunk, 1, sizeof chunk, file);
         buffer_append(contents, chunk, (int64_t)size);
     } while (size == sizeof chunk);
-    bool ok = !ferror(file) || cannot_read(path, error);
+    bool ok = !ferror(file) || file_cannot_read(path, error);
     fclose(file);
     return ok;
+}
+
+bool file_hash(const char *path, uint64_t *hash, Error *error) {
+    FILE *file = fopen(path, "rbe");
+    if (file == NULL) {
+        return file_cannot_read(path, error);
+    }
+    char *block = NEW_ARRAY(char, HASHED_AT_ONCE);
+    size_t size = HASHED_AT_ONCE;
+    while (size == HASHED_AT_ONCE) {
+        size = fread(block, 1, HASHED_AT_ONCE, file);
+        *hash = hash_bytes(block, (int64_t)size, *hash);
+    }
+    if (ferror(file)) {
+        file_cannot_read(path, error);
+    }
+    free(block);
+    fclose(file);
+    return !error_failed(error);
+}
+
+bool descriptor_write(int descriptor, const void *bytes, int64_t size) {
+    for (int64_t done = 0; done < size;) {
+        ssize_t written = write(descriptor, (const char *)bytes + done, (size_t)(size - done));
+        if (written < 0 && errno != EINTR) {
+            return false;
+        }
+        done += written > 0 ? written : 0;
+    }
+    return true;
 }
 
 static bool map_descriptor(const char *path, int descriptor, MappedFile *file, Error *error) {
     struct stat status;
     if (fstat(descriptor, &status) != 0) {
-        return cannot_read(path, error);
+        return file_cannot_read(path, error);
     }
     if (!S_ISREG(status.st_mode)) {
         return error_set(error, ERROR_INPUT, "%s: cannot read: not a regular file", path);
@@ -72,7 +109,7 @@ static bool map_descriptor(const char *path, int descriptor, MappedFile *file, E
     }
     void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (bytes == MAP_FAILED) {
-        return cannot_read(path, error);
+        return file_cannot_read(path, error);
     }
     *file = (MappedFile){bytes, status.st_size};
     return true;
@@ -83,7 +120,7 @@ bool file_map(const char *path, MappedFile *file, Error *error) {
     // Without O_NONBLOCK, opening a pipe would wait for its writer.
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) {
-        return cannot_read(path, error);
+        return file_cannot_read(path, error);
     }
     bool ok = map_descriptor(path, descriptor, file, error);
     close(descriptor);
@@ -118,7 +155,7 @@ FileWriter *file_writer_open(const char *path, Error *error) {
     writer->descriptor =
         open(writer->temporary_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (writer->descriptor < 0) {
-        cannot_write(path, error);
+        file_cannot_write(path, error);
         free_writer(writer);
         return NULL;
     }
@@ -126,26 +163,19 @@ FileWriter *file_writer_open(const char *path, Error *error) {
 }
 
 bool file_writer_append(FileWriter *writer, const void *bytes, int64_t size, Error *error) {
-    for (int64_t done = 0; done < size;) {
-        ssize_t written =
-            write(writer->descriptor, (const char *)bytes + done, (size_t)(size - done));
-        if (written < 0 && errno != EINTR) {
-            return cannot_write(writer->path, error);
-        }
-        done += written > 0 ? written : 0;
-    }
-    return true;
+    return descriptor_write(writer->descriptor, bytes, size) ||
+           file_cannot_write(writer->path, error);
 }
 
 bool file_writer_close(FileWriter *writer, Error *error) {
     if (!error_failed(error) && fsync(writer->descriptor) != 0) {
-        cannot_write(writer->path, error);
+        file_cannot_write(writer->path, error);
     }
     if (close(writer->descriptor) != 0) {
-        cannot_write(writer->path, error);
+        file_cannot_write(writer->path, error);
     }
     if (!error_failed(error) && rename(writer->temporary_path, writer->path) != 0) {
-        cannot_write(writer->path, error);
+        file_cannot_write(writer->path, error);
     }
     if (error_failed(error)) {
         unlink(writer->temporary_path);
@@ -183,10 +213,10 @@ bool folder_create(const char *path, Error *error) {
 bool folder_sync(const char *path, Error *error) {
     int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (descriptor < 0) {
-        return cannot_write(path, error);
+        return file_cannot_write(path, error);
     }
     // EINVAL: this file system does not sync folders.
-    bool ok = fsync(descriptor) == 0 || errno == EINVAL || cannot_write(path, error);
+    bool ok = fsync(descriptor) == 0 || errno == EINVAL || file_cannot_write(path, error);
     close(descriptor);
     return ok;
 }
@@ -205,14 +235,20 @@ bool path_remove(const char *path, Error *error) {
     return true;
 }
 
+const char *path_expand_home(Arena *arena, const char *path) {
+    return has_prefix(path, "~/")
+               ? arena_format(arena, "%s%s", environment_or("HOME", "~"), path + 1)
+               : arena_string(arena, path);
+}
+
 const char *cache_folder(Arena *arena) {
     static const struct {
         const char *variable;
         const char *suffix;
     } PLACES[] = {{"INGOT_CACHE", ""}, {"XDG_CACHE_HOME", "/ingot"}, {"HOME", "/.cache/ingot"}};
     for (int64_t index = 0; index < COUNT_OF(PLACES); index++) {
-        const char *root = getenv(PLACES[index].variable);
-        if (root != NULL && root[0] != '\0') {
+        const char *root = environment_or(PLACES[index].variable, NULL);
+        if (root != NULL) {
             return arena_format(arena, "%s%s", root, PLACES[index].suffix);
         }
     }

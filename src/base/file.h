@@ -8,6 +8,10 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
+// Record those two failures, for the reason in errno, and return false.
+bool file_cannot_read(const char *path, Error *error);
+bool file_cannot_write(const char *path, Error *error);
+
 bool file_exists(const char *path);
 bool folder_exists(const char *path);
 
@@ -16,6 +20,12 @@ bool path_is_taken(const char *path);
 
 // Appends the whole file, which may be a pipe, to `contents`.
 bool file_read(const char *path, Buffer *contents, Error *error);
+
+// Replaces `hash`, which is the seed, by that of the file's contents. It takes constant memory.
+bool file_hash(const char *path, uint64_t *hash, Error *error);
+
+// Writes all of the bytes, through signals and short writes. If not, errno says why.
+bool descriptor_write(int descriptor, const void *bytes, int64_t size);
 
 // A regular file's bytes, read-only and without a closing zero.
 typedef struct {
@@ -51,6 +61,9 @@ bool folder_sync(const char *path, Error *error);
 
 // Removes a file, or a folder and all in it, without following links. A missing path is no error.
 bool path_remove(const char *path, Error *error);
+
+// A copy with $HOME in place of the tilde of a leading "~/", for paths that no shell has seen.
+const char *path_expand_home(Arena *arena, const char *path);
 
 // Where ingot keeps what it can rebuild: $INGOT_CACHE, $XDG_CACHE_HOME/ingot or ~/.cache/ingot.
 // NULL if none of the variables is set. The folder may not exist yet.

@@ -1,7 +1,8 @@
 #include "base/nf4.h"
 
 #include <math.h>
-#include <string.h>
+
+#include "base/dtype.h"
 
 // Quantiles of the normal distribution, with an exact zero.
 const float NF4_LEVELS[NF4_LEVEL_COUNT] = {
@@ -9,20 +10,6 @@ const float NF4_LEVELS[NF4_LEVEL_COUNT] = {
     -0.091050036F, 0.0F,        0.0795803F,   0.1609302F,  0.2461123F,   0.33791524F,
     0.44070983F,   0.562617F,   0.72295684F,  1.0F,
 };
-
-// Magnitudes are ordered as their bits are, and a maximum of integers is one that vectorizes.
-static float largest_magnitude(const float elements[NF4_BLOCK]) {
-    int32_t bits[NF4_BLOCK];
-    memcpy(bits, elements, sizeof bits);
-    int32_t most = 0;
-    for (int index = 0; index < NF4_BLOCK; index++) {
-        int32_t magnitude = bits[index] & INT32_MAX;
-        most = magnitude > most ? magnitude : most;
-    }
-    float largest;
-    memcpy(&largest, &most, sizeof largest);
-    return largest;
-}
 
 // Counts the midpoints below `ratio`, with no branch, so that its caller's loop vectorizes.
 static inline int32_t nearest_level(float ratio) {
@@ -35,7 +22,7 @@ static inline int32_t nearest_level(float ratio) {
 }
 
 float nf4_encode(const float elements[NF4_BLOCK], int8_t bytes[NF4_BLOCK_BYTES]) {
-    float scale = largest_magnitude(elements);
+    float scale = floats_largest_magnitude(elements, NF4_BLOCK);
     float inverse = isnormal(scale) ? 1 / scale : 0;
     int32_t codes[NF4_BLOCK];
     for (int index = 0; index < NF4_BLOCK; index++) {

@@ -178,7 +178,8 @@ int process_run(const char *command, Buffer *printed, Error *error) {
     close(ends[1]);
 
     char piece[4096];
-    for (ssize_t size = 0; (size = read(ends[0], piece, sizeof piece)) > 0;) {
+    // A program that uses libingot may handle signals, as Python does.
+    for (ssize_t size = 0; (size = TEMP_FAILURE_RETRY(read(ends[0], piece, sizeof piece))) > 0;) {
         buffer_append(printed, piece, size);
     }
     close(ends[0]);

@@ -29,6 +29,26 @@ int64_t utf8_valid_size(const char *text, int64_t size) {
     return offset;
 }
 
+void utf8_append_character(Buffer *buffer, int32_t character) {
+    uint8_t bytes[4];
+    buffer_append(buffer, bytes, utf8proc_encode_char(character, bytes));
+}
+
+void utf8_append_cleaned(Buffer *text, const char *bytes, int64_t size) {
+    buffer_append_string(text, "");
+    int64_t valid_end = utf8_valid_size(bytes, size);
+    for (int64_t offset = 0; offset < size; offset++) {
+        if (offset > valid_end) {
+            valid_end = offset + utf8_valid_size(bytes + offset, size - offset);
+        }
+        if (offset == valid_end || bytes[offset] == '\0') {
+            buffer_append_string(text, UTF8_REPLACEMENT);
+        } else {
+            buffer_append_byte(text, bytes[offset]);
+        }
+    }
+}
+
 static int64_t character_start(const char *text, int64_t place) {
     while (place > 0 && utf8_continues(text[place])) {
         place--;

@@ -6,9 +6,16 @@
 #include <stdbool.h>
 #include <time.h>
 
+#include "base/error.h"
+
 // `stop` may be NULL.
 static inline bool stop_was_asked(const atomic_int *stop) {
     return stop != NULL && *stop != 0;
+}
+
+// False, with an error, once there has been one.
+static inline bool check_not_stopped(const atomic_int *stop, Error *error) {
+    return !stop_was_asked(stop) || error_set(error, ERROR_RUNTIME, "it was stopped");
 }
 
 // On CLOCK_MONOTONIC.

@@ -26,10 +26,6 @@ const char *token_cache_folder(Arena *arena) {
     return root != NULL ? arena_format(arena, "%s/tokens", root) : NULL;
 }
 
-static bool cannot_write(const char *folder, Error *error) {
-    return error_set(error, ERROR_RUNTIME, "%s: cannot write: %s", folder, strerror(errno));
-}
-
 // A draft's writer holds its lock, which the system takes back however the writer ends.
 static void remove_if_abandoned(int folder, const char *name) {
     int descriptor = openat(folder, name, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
@@ -65,7 +61,7 @@ static bool create(Arena *arena, const char *folder, Draft *draft, Error *error)
     char *path = arena_format(arena, "%s/" DRAFT_PREFIX "XXXXXX", folder);
     draft->descriptor = mkostemp(path, O_CLOEXEC);
     if (draft->descriptor < 0) {
-        return cannot_write(folder, error);
+        return file_cannot_write(folder, error);
     }
     draft->path = path;
     return true;
@@ -92,23 +88,16 @@ bool draft_open_private(Arena *arena, Draft *draft, Error *error) {
 }
 
 bool draft_write(const Draft *draft, const void *bytes, int64_t size, Error *error) {
-    for (int64_t done = 0; done < size;) {
-        ssize_t written =
-            write(draft->descriptor, (const char *)bytes + done, (size_t)(size - done));
-        if (written < 0 && errno != EINTR) {
-            return error_set(error, ERROR_RUNTIME,
-                             "%s: cannot write the tokens: %s; they take 4 bytes each, so make "
-                             "room there, or set INGOT_CACHE to a folder on another disk",
-                             draft->folder, strerror(errno));
-        }
-        done += written > 0 ? written : 0;
-    }
-    return true;
+    return descriptor_write(draft->descriptor, bytes, size) ||
+           error_set(error, ERROR_RUNTIME,
+                     "%s: cannot write the tokens: %s; they take 4 bytes each, so make "
+                     "room there, or set INGOT_CACHE to a folder on another disk",
+                     draft->folder, strerror(errno));
 }
 
 bool draft_publish(Draft *draft, const char *path, Error *error) {
     if (rename(draft->path, path) != 0) {
-        return cannot_write(path, error);
+        return file_cannot_write(path, error);
     }
     draft->path = NULL;
     return true;

@@ -1,12 +1,13 @@
 #include "data/captions.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/prefix.h"
 #include "data/row_cells.h"
+#include "formats/http.h"
 #include "formats/parquet/parquet.h"
 
 #define PNG_SIGNATURE "\x89PNG\r\n\x1A\n"
@@ -72,7 +73,7 @@ static bool check_png(const char *path, Error *error) {
     char start[sizeof PNG_SIGNATURE] = "";
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0 || pread(file, start, sizeof start - 1, 0) < 0) {
-        error_record(error, ERROR_INPUT, "%s: cannot read: %s", path, strerror(errno));
+        file_cannot_read(path, error);
     } else if (strcmp(start, PNG_SIGNATURE) != 0) {
         error_record(error, ERROR_INPUT, "%s: this is not a PNG file; convert it to one", path);
     }
@@ -97,8 +98,7 @@ static bool read_image_name(Row *row, Buffer *name, Error *error) {
     if (!read_cell(name, row, COLUMN_IMAGE, error)) {
         return false;
     }
-    const char *text = buffer_string(name);
-    return (!has_prefix(text, "http://") && !has_prefix(text, "https://")) ||
+    return !http_is_url(buffer_string(name)) ||
            error_set(error, ERROR_INPUT, "\"%s\": images are not downloaded; give a file's path",
                      key);
 }

@@ -1,7 +1,6 @@
 #include "data/residency.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/integer.h"
 
@@ -41,7 +40,7 @@ static void release_mapped(const void *owner, int64_t number) {
     const MappedFile *file = owner;
     int64_t start = max64(0, number * REGION_BYTES - misalignment(file));
     int64_t end = min64(file->size, (number + 1) * REGION_BYTES - misalignment(file));
-    madvise((void *)(file->bytes + start), (size_t)(end - start), MADV_DONTNEED);
+    file_release_pages(file->bytes + start, end - start);
 }
 
 void residency_read(Residency *residency, const MappedFile *file, int64_t offset, int64_t size,

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/prefix.h"
 #include "formats/parquet/parquet.h"
 
 static bool is_string(json_object *value) {
@@ -60,7 +61,7 @@ static bool has_members(json_object *object, const char *first, const char *seco
 
 // pandas and Python's csv module write a list as Python prints it, which is not JSON.
 static bool prints_messages(const char *text) {
-    return strncmp(text, "[{'", 3) == 0 && text[strlen(text) - 1] == ']' &&
+    return has_prefix(text, "[{'") && text[strlen(text) - 1] == ']' &&
            ((strstr(text, "'role': ") != NULL && strstr(text, "'content': ") != NULL) ||
             (strstr(text, "'from': ") != NULL && strstr(text, "'value': ") != NULL));
 }

@@ -374,9 +374,7 @@ static bool encode_sides(RowEncoder *encoder, const PairRows *pair, EncodedRow *
         encoded->chosen_count = encoder->pair.count;
         encoded->used_template = own.used_template;
         chat_dropped_add(&encoded->dropped, &own.dropped);
-        for (int64_t index = 0; index < own.count; index++) {
-            array_push(&encoder->pair, own.tokens[index]);
-        }
+        array_append(&encoder->pair, own.tokens, own.count);
     }
     encoded->has_implicit_prompt = pair->is_implicit;
     encoded->tokens = encoder->pair.items;

@@ -427,7 +427,7 @@ void row_list_unread(json_object *object, const Row *row, const char *separator,
         }
         if (!is_read && member.val != NULL && !is_empty_string(member.val)) {
             buffer_append_string(names, names->size > 0 ? separator : "");
-            json_append_string(names, member.key, (int64_t)strlen(member.key));
+            json_append_text(names, member.key);
         }
     }
 }

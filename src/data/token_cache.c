@@ -1,39 +1,15 @@
 #include "data/token_cache.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/hash.h"
 #include "base/memory.h"
 #include "base/process.h"
-
-enum {
-    BLOCK_BYTES = 1 << 18
-};
-
-bool hash_file(const char *path, uint64_t *hash, Error *error) {
-    FILE *file = fopen(path, "rbe");
-    if (file == NULL) {
-        return error_set(error, ERROR_INPUT, "%s: cannot read: %s", path, strerror(errno));
-    }
-    char *block = NEW_ARRAY(char, BLOCK_BYTES);
-    size_t size = BLOCK_BYTES;
-    while (size == BLOCK_BYTES) {
-        size = fread(block, 1, BLOCK_BYTES, file);
-        *hash = hash_bytes(block, (int64_t)size, *hash);
-    }
-    if (ferror(file)) {
-        error_record(error, ERROR_INPUT, "%s: cannot read: %s", path, strerror(errno));
-    }
-    free(block);
-    fclose(file);
-    return !error_failed(error);
-}
 
 static uint64_t hash_settings(const Tokenizing *work) {
     const DataSource *source = work->source;
@@ -58,7 +34,7 @@ static uint64_t hash_settings(const Tokenizing *work) {
         hash = hash_string(name != NULL ? name : "", hash + (name != NULL));
     }
     // The program is part of the key, as a fix to a tokenizer or a reader changes tokens too.
-    hash_file(process_code_path(), &hash, &(Error){0});
+    file_hash(process_code_path(), &hash, &(Error){0});
     return hash;
 }
 
@@ -70,7 +46,7 @@ static bool make_key(const Tokenizing *work, uint64_t *key, Error *error) {
         report_progress(work->reporter, index, work->file_count, "Looking for the tokens of %s",
                         path);
         *key = hash_string(work->source->skips_bad_rows ? path : basename(path), *key);
-        hash_file(path, key, error);
+        file_hash(path, key, error);
     }
     report_progress(work->reporter, 1, 1, "Looking for tokens: done");
     return !error_failed(error);

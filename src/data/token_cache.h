@@ -6,6 +6,3 @@
 // The files' tokens: from the cache if they are there and whole, or else made now. They are left
 // in the cache if `keeps` is set, no file is a pipe, and the cache can be written.
 Corpus *token_cache_fetch(const Tokenizing *work, bool keeps, Residency *residency, Error *error);
-
-// Hashes a file's contents, in constant memory.
-bool hash_file(const char *path, uint64_t *hash, Error *error);

@@ -154,11 +154,8 @@ static void encode_chunk(Pipeline *pipeline, RowEncoder *encoder, Chunk *chunk) 
             } else {
                 pipeline->last_needed = chunk->number;
             }
-        } else if (item->encoded.count > 0) {
-            array_reserve(tokens, tokens->count + item->encoded.count);
-            memcpy(tokens->items + tokens->count, item->encoded.tokens,
-                   (size_t)item->encoded.count * sizeof(Token));
-            tokens->count += item->encoded.count;
+        } else {
+            array_append(tokens, item->encoded.tokens, item->encoded.count);
         }
     }
 }

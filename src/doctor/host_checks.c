@@ -1,9 +1,8 @@
 #include <errno.h>
-#include <libgen.h>
 #include <string.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/disk.h"
 #include "base/environment.h"
 #include "base/file.h"
 #include "base/process.h"
@@ -111,16 +110,17 @@ void check_memory(Examination *examination) {
 static Finding *check_folder(Examination *examination, const char *folder, const char *fix,
                              double *free_gib) {
     Arena arena = {0};
-    char *existing = arena_string(&arena, folder);
-    while (access(existing, F_OK) != 0 && errno == ENOENT && strcmp(existing, ".") != 0) {
-        existing = dirname(existing);
-    }
-    struct statvfs disk;
+    const char *existing = disk_nearest_existing(folder, &arena);
     Finding *finding = NULL;
-    if (access(arena_format(&arena, "%s/.", existing), W_OK | X_OK) == 0 &&
-        statvfs(existing, &disk) == 0) {
-        *free_gib = gibibytes((int64_t)(disk.f_bavail * disk.f_frsize));
-        finding = examination_add(examination, "%.1f GiB free for %s", *free_gib, folder);
+    if (access(arena_format(&arena, "%s/.", existing), W_OK | X_OK) == 0) {
+        int64_t free_bytes = disk_free_bytes(existing);
+        *free_gib = gibibytes(free_bytes);
+        finding = free_bytes == INT64_MAX
+                      ? examination_add(
+                            examination,
+                            "%s can be written, and its file system does not say how much is free",
+                            folder)
+                      : examination_add(examination, "%.1f GiB free for %s", *free_gib, folder);
     } else {
         examination_fail(examination,
                          arena_format(&arena, "%s: cannot write: %s", folder, strerror(errno)),

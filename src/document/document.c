@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/size_text.h"
 #include "base/unicode_control.h"
+#include "base/utf8.h"
 
 Block *document_add(Document *document, BlockKind kind, const char *text) {
     Block *block = ARENA_NEW(&document->arena, Block);
@@ -61,7 +62,7 @@ void document_append_text(Buffer *page, const char *text, Escape escape) {
         int64_t length = utf8proc_iterate((const uint8_t *)text + place, size - place, &code);
         const char *instead = NULL;
         if (length < 1 || unicode_is_control(code)) {
-            instead = "\xEF\xBF\xBD";
+            instead = UTF8_REPLACEMENT;
         } else if (length == 1 && escape != NULL) {
             instead = escape(text, place);
         }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/integer.h"
+#include "base/base64.h"
 
 // A class `cN` sets the colour N of a Series.
 static const char STYLE[] =
@@ -128,20 +128,6 @@ static void append_chart(Buffer *page, const Chart *chart, const char *caption) 
     buffer_append_string(page, "</div></figure>\n");
 }
 
-static void append_base64(Buffer *page, const Buffer *bytes) {
-    static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    for (int64_t start = 0; start < bytes->size; start += 3) {
-        int64_t count = min64(bytes->size - start, 3);
-        uint8_t group[3] = {0};
-        memcpy(group, bytes->bytes + start, (size_t)count);
-        int bits = group[0] << 16 | group[1] << 8 | group[2];
-        char *digits = memset(buffer_extend(page, 4), '=', 4);
-        for (int place = 0; place <= count; place++) {
-            digits[place] = DIGITS[bits >> (18 - 6 * place) & 63];
-        }
-    }
-}
-
 static void append_picture(Buffer *page, const Picture *picture) {
     html_append(page, "<div>", picture->label, "");
     if (picture->png->size == 0) {
@@ -149,7 +135,7 @@ static void append_picture(Buffer *page, const Picture *picture) {
     } else {
         buffer_format(page, "<img alt=\"\"%s src=\"data:image/png;base64,",
                       picture->is_small ? " class=\"pixels\"" : "");
-        append_base64(page, picture->png);
+        base64_append(page, picture->png->bytes, picture->png->size);
         buffer_append_string(page, "\"/>");
     }
     html_append(page, "<b>", picture->remark, "</b></div>\n");

@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/environment.h"
 #include "base/memory.h"
+#include "base/prefix.h"
 #include "base/wait.h"
 
 enum {
@@ -47,7 +48,7 @@ typedef struct {
 } Exchange;
 
 bool http_is_url(const char *text) {
-    return strncmp(text, "http://", 7) == 0 || strncmp(text, "https://", 8) == 0;
+    return has_prefix(text, "http://") || has_prefix(text, "https://");
 }
 
 bool http_check_url(const char *url, Error *error) {
@@ -87,7 +88,7 @@ static size_t receive_header(const char *bytes, size_t size, size_t count, void 
     }
     char *line = arena_copy(exchange->arena, bytes, length);
     char *colon = strchr(line, ':');
-    if (strncmp(line, "HTTP/", 5) == 0) {
+    if (has_prefix(line, "HTTP/")) {
         // Drops the headers of a proxy's own answer, which comes first.
         int status = (int)strtol(line + strcspn(line, " "), NULL, 10);
         exchange->response = (HttpResponse){.status = status};
@@ -184,7 +185,7 @@ static bool may_pass(CURLcode code, int status) {
 
 // libcurl reads the other proxy variables itself. It skips this one, which Python does not.
 static const char *upper_case_proxy(const char *url) {
-    bool applies = strncmp(url, "http:", 5) == 0 && getenv("http_proxy") == NULL;
+    bool applies = has_prefix(url, "http:") && getenv("http_proxy") == NULL;
     return applies ? environment_or("HTTP_PROXY", NULL) : NULL;
 }
 

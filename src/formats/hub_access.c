@@ -30,8 +30,7 @@ static const char *configured_path(Arena *arena, const char *variable, const cha
     if (path == NULL) {
         return parent != NULL ? arena_format(arena, "%s/%s", parent, name) : NULL;
     }
-    bool is_at_home = strncmp(path, "~/", 2) == 0;
-    return is_at_home ? arena_format(arena, "%s%s", environment_or("HOME", "~"), path + 1) : path;
+    return path_expand_home(arena, path);
 }
 
 static const char *read_token(Arena *arena, const char *home) {
@@ -65,7 +64,7 @@ bool hub_read_environment(HubClient *client, HubCache *cache, Error *error) {
     for (size_t size = strlen(endpoint); size > 0 && endpoint[size - 1] == '/'; size--) {
         endpoint[size - 1] = '\0';
     }
-    if (strncmp(endpoint, "https://", 8) != 0 && strncmp(endpoint, "http://", 7) != 0) {
+    if (!http_is_url(endpoint)) {
         return error_set(error, ERROR_INPUT, "HF_ENDPOINT must start with https:// or http://");
     }
     *cache = hub_cache_open(arena, root, client->repository, client->is_dataset);

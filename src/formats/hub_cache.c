@@ -135,7 +135,7 @@ static bool link_blob(const HubCache *cache, const HubFile *file, const char *bl
     unlink(path); // a link whose blob was deleted
     // Where there are no links, the snapshot holds the file itself, as with huggingface_hub.
     return symlink(target, path) == 0 || errno == EEXIST || rename(blob, path) == 0 ||
-           error_set(error, ERROR_RUNTIME, "%s: cannot write: %s", path, strerror(errno));
+           file_cannot_write(path, error);
 }
 
 bool hub_cache_add(const HubCache *cache, HubClient *client, const char *commit,

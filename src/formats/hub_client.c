@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/excerpt.h"
 #include "base/file.h"
 #include "base/integer.h"
 #include "base/prefix.h"
@@ -60,9 +61,7 @@ static const char *file_url(HubClient *client, const char *revision, const char 
     append_escaped(&url, revision, "-._");
     buffer_append_byte(&url, '/');
     append_escaped(&url, name, "-._/");
-    const char *result = arena_string(client->arena, url.bytes);
-    buffer_free(&url);
-    return result;
+    return excerpt_keep(client->arena, &url).bytes;
 }
 
 // Whether `url` has the scheme, host and port of `endpoint`.
@@ -73,8 +72,7 @@ static bool has_same_origin(const char *endpoint, const char *url) {
 }
 
 static bool may_follow(const char *from, const char *to) {
-    return strncmp(to, "https://", 8) == 0 ||
-           (strncmp(to, "http://", 7) == 0 && strncmp(from, "http://", 7) == 0);
+    return has_prefix(to, "https://") || (has_prefix(to, "http://") && has_prefix(from, "http://"));
 }
 
 // Follows redirects. A HEAD request stops at one that describes the file itself, as the hub's
@@ -124,7 +122,7 @@ static const char *read_etag(Arena *arena, const HttpResponse *response) {
     if (header == NULL) {
         return NULL;
     }
-    header += strncmp(header, "W/", 2) == 0 ? 2 : 0;
+    header += has_prefix(header, "W/") ? 2 : 0;
     header += header[0] == '"';
     const char *etag = arena_copy(arena, header, (int64_t)strcspn(header, "\""));
     return etag[0] != '\0' && etag[0] != '.' && strchr(etag, '/') == NULL ? etag : NULL;
@@ -201,9 +199,7 @@ static const char *api_url(HubClient *client, const char *service, const char *r
     Buffer url = {0};
     buffer_format(&url, "%s/api/datasets/%s/%s/", client->endpoint, client->repository, service);
     append_escaped(&url, revision, "-._");
-    const char *result = arena_string(client->arena, url.bytes);
-    buffer_free(&url);
-    return result;
+    return excerpt_keep(client->arena, &url).bytes;
 }
 
 bool hub_client_find_commit(HubClient *client, const char *revision, HubFile *answer,
@@ -261,8 +257,7 @@ bool hub_client_list(HubClient *client, const char *commit, json_object *names, 
 }
 
 static bool cannot_write(const Download *download) {
-    return error_set(download->error, ERROR_RUNTIME, "%s: cannot write: %s", download->path,
-                     strerror(errno));
+    return file_cannot_write(download->path, download->error);
 }
 
 static bool start_over(Download *download) {

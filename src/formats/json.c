@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/integer.h"
+#include "base/utf8.h"
 
 enum {
     MAX_QUOTED_BYTES = 60
@@ -193,6 +194,11 @@ json_object *json_copy_items(json_object *array, int64_t first) {
     return copy;
 }
 
+const char *json_compact(json_object *value) {
+    return json_object_to_json_string_ext(value,
+                                          JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
+}
+
 bool json_write_file(const char *path, json_object *value, Error *error) {
     int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
     Buffer text = {0};
@@ -212,7 +218,7 @@ void json_append_string(Buffer *buffer, const char *text, int64_t size) {
         int64_t width = utf8proc_iterate((const uint8_t *)text + offset, size - offset, &code);
         const char *escaped = memchr(ESCAPED, text[offset], sizeof ESCAPED - 1);
         if (width < 0) {
-            buffer_append_string(buffer, "\xEF\xBF\xBD");
+            buffer_append_string(buffer, UTF8_REPLACEMENT);
         } else if (escaped != NULL) {
             buffer_format(buffer, "\\%c", LETTERS[escaped - ESCAPED]);
         } else if (code < ' ') {
@@ -223,6 +229,10 @@ void json_append_string(Buffer *buffer, const char *text, int64_t size) {
         offset += max64(width, 1);
     }
     buffer_append_byte(buffer, '"');
+}
+
+void json_append_text(Buffer *buffer, const char *text) {
+    json_append_string(buffer, text, (int64_t)strlen(text));
 }
 
 void json_append_number(Buffer *buffer, double number) {

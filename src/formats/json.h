@@ -67,11 +67,15 @@ json_object *json_copy_members(json_object *object);
 // A new array that shares the items of `array`, from `first` on.
 json_object *json_copy_items(json_object *array, int64_t first);
 
+// The value on one line, with no spaces. The text belongs to the value.
+const char *json_compact(json_object *value);
+
 // Writes the value, indented, and atomically.
 bool json_write_file(const char *path, json_object *value, Error *error);
 
 // Appends a quoted string. Bytes that are not UTF-8 become U+FFFD.
 void json_append_string(Buffer *buffer, const char *text, int64_t size);
+void json_append_text(Buffer *buffer, const char *text); // up to its closing zero
 
 // Appends the fewest digits that read back as `number`, laid out as Python does (1.0, 2e-05).
 // NaN and the infinities become null.

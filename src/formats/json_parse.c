@@ -1,5 +1,6 @@
 // json-c's own tokenizer is not used: even in its strict mode it clamps large integers, replaces
 // lone surrogates and cuts keys at a zero byte, all without a word.
+#include "base/digit.h"
 #include "formats/json.h"
 
 #include <ctype.h>
@@ -137,11 +138,11 @@ static bool accept_token(Parser *parser, const char *word) {
 static bool parse_code_unit(Parser *parser, int32_t *unit) {
     *unit = 0;
     for (int index = 0; index < 4; index++) {
-        int digit = tolower(peek(parser));
-        if (!isxdigit(digit)) {
+        int digit = digit_value((unsigned char)peek(parser));
+        if (digit >= 16) {
             return fail(parser, "expected four hexadecimal digits after \\u");
         }
-        *unit = *unit * 16 + (isdigit(digit) ? digit - '0' : digit - 'a' + 10);
+        *unit = *unit * 16 + digit;
         parser->cursor++;
     }
     return true;
@@ -163,8 +164,7 @@ static bool parse_unicode_escape(Parser *parser) {
         parser->cursor = escape;
         return fail(parser, "half of a surrogate pair is not a character");
     }
-    uint8_t bytes[4];
-    buffer_append(&parser->token, bytes, utf8proc_encode_char(code, bytes));
+    utf8_append_character(&parser->token, code);
     return true;
 }
 

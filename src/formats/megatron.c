@@ -7,7 +7,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/memory.h"
 
@@ -304,10 +303,8 @@ bool megatron_read(const Megatron *megatron, int64_t start, int64_t count, int32
 }
 
 void megatron_release_pages(const Megatron *megatron) {
-    const MappedFile files[] = {megatron->index, megatron->tokens};
-    for (int64_t index = 0; megatron->is_mapped && index < COUNT_OF(files); index++) {
-        if (files[index].size > 0) {
-            madvise((void *)files[index].bytes, (size_t)files[index].size, MADV_DONTNEED);
-        }
+    if (megatron->is_mapped) {
+        file_release_pages(megatron->index.bytes, megatron->index.size);
+        file_release_pages(megatron->tokens.bytes, megatron->tokens.size);
     }
 }

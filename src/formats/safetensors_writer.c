@@ -70,7 +70,7 @@ static void format_header(const SafetensorsLayout *layout, Shard *shard) {
         json_object_object_add(tensor, "shape", new_sizes(entry->shape, entry->rank));
         json_object_object_add(tensor, "data_offsets", new_sizes(offsets, 2));
     }
-    const char *text = json_object_to_json_string_ext(header, JSON_C_TO_STRING_NOSLASHESCAPE);
+    const char *text = json_compact(header);
     // Padded with spaces, so that the tensors start on an 8-byte boundary.
     int64_t size = round_up((int64_t)strlen(text), 8);
     buffer_append(&shard->header, &size, sizeof size);

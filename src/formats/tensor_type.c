@@ -36,20 +36,6 @@ int64_t tensor_type_size(TensorType type, int64_t count) {
     return count / FACTS[type].block_count * FACTS[type].block_size;
 }
 
-// Finite magnitudes are ordered as their bits are, and a maximum of integers vectorizes.
-static float largest_magnitude(const float *elements) {
-    int32_t largest = 0;
-    for (int index = 0; index < Q8_COUNT; index++) {
-        int32_t bits;
-        memcpy(&bits, &elements[index], sizeof bits);
-        bits &= INT32_MAX;
-        largest = bits > largest ? bits : largest;
-    }
-    float magnitude;
-    memcpy(&magnitude, &largest, sizeof magnitude);
-    return magnitude;
-}
-
 // As roundf(), which is a call: ties go away from zero. Adding 0.5 would also round up the number
 // just below it.
 static int8_t round_away(float value) {
@@ -58,7 +44,7 @@ static int8_t round_away(float value) {
 
 // The reference multiplies by the inverse of the scale before that is rounded to f16.
 static Q8Block quantize(const float *elements) {
-    float scale = largest_magnitude(elements) / Q8_LARGEST;
+    float scale = floats_largest_magnitude(elements, Q8_COUNT) / Q8_LARGEST;
     float inverse = scale > 0x1p-128F ? 1 / scale : 0;
     Q8Block block = {f16_from_float(scale)};
     for (int index = 0; index < Q8_COUNT; index++) {

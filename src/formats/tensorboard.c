@@ -1,7 +1,6 @@
 #include "formats/tensorboard.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -77,10 +76,6 @@ void event_log_close(EventLog *log) {
     free(log);
 }
 
-static bool cannot_write(const char *path, Error *error) {
-    return error_set(error, ERROR_RUNTIME, "%s: cannot write: %s", path, strerror(errno));
-}
-
 static const char *current_path(EventLog *log) {
     return arena_format(&log->arena, "%s/%s", log->folder, log->earlier[log->current]->d_name);
 }
@@ -110,7 +105,7 @@ static bool leave_current(EventLog *log, Error *error) {
     }
     const char *path = current_path(log);
     log->current++;
-    return truncate(path, log->kept) == 0 || cannot_write(path, error);
+    return truncate(path, log->kept) == 0 || file_cannot_write(path, error);
 }
 
 // Whether the earlier files go on with the encoded event. Those that do not are left behind, so
@@ -130,7 +125,7 @@ static bool match_earlier(EventLog *log, bool may_match, Error *error) {
 static bool write_record(EventLog *log, Error *error) {
     const Buffer *record = &log->encoder.record;
     return fwrite(record->bytes, (size_t)record->size, 1, log->file) == 1 ||
-           cannot_write(log->path, error);
+           file_cannot_write(log->path, error);
 }
 
 // The time, unless a name has reached it: the clock may be behind, or the last start a moment ago.
@@ -151,7 +146,7 @@ static bool begin_file(EventLog *log, Error *error) {
                              NAME_DIGITS, next_file_number(log));
     log->file = fopen(log->path, "wbxe");
     if (log->file == NULL) {
-        return cannot_write(log->path, error);
+        return file_cannot_write(log->path, error);
     }
     event_encode_version(&log->encoder);
     write_record(log, error);
@@ -177,5 +172,5 @@ bool event_log_add(EventLog *log, int64_t step, const EventScalar *scalars, int 
 
 bool event_log_flush(EventLog *log, Error *error) {
     return (log->file != NULL || begin_file(log, error)) &&
-           (fflush(log->file) == 0 || cannot_write(log->path, error));
+           (fflush(log->file) == 0 || file_cannot_write(log->path, error));
 }

@@ -1,7 +1,7 @@
 #include "imaging/fingerprint.h"
 
+#include "base/file.h"
 #include "base/hash.h"
-#include "data/token_cache.h"
 #include "formats/tensor_digest.h"
 
 static void hash_weights(const Frozen *frozen, uint64_t *hash, Error *error) {
@@ -24,7 +24,7 @@ static void hash_weights(const Frozen *frozen, uint64_t *hash, Error *error) {
 bool frozen_fingerprint(const Frozen *frozen, FrozenOptions options, uint64_t *hash, Error *error) {
     *hash = hash_bytes(&options.device->kind, sizeof options.device->kind, *hash);
     Arena arena = {0};
-    hash_file(arena_format(&arena, "%s/config.json", frozen->folder), hash, error);
+    file_hash(arena_format(&arena, "%s/config.json", frozen->folder), hash, error);
     arena_free(&arena);
     if (!options.may_draw || safetensors_folder_has_weights(frozen->folder)) {
         hash_weights(frozen, hash, error);

@@ -1,9 +1,9 @@
 #include "rl/sample.h"
 
 #include <math.h>
-#include <openssl/evp.h>
 #include <strings.h>
 
+#include "base/base64.h"
 #include "base/integer.h"
 #include "data/captions.h"
 
@@ -167,9 +167,7 @@ static void append_image(const Image *image, Buffer *json) {
     Buffer png = {0};
     image_append_png(image, &png);
     buffer_append_string(json, ",\"image\":\"");
-    // It also writes a closing zero, for which a Buffer has room.
-    char *digits = buffer_extend(json, 4 * divide_up(png.size, 3));
-    EVP_EncodeBlock((unsigned char *)digits, (const unsigned char *)png.bytes, (int)png.size);
+    base64_append(json, png.bytes, png.size);
     buffer_append_byte(json, '"');
     buffer_free(&png);
 }

@@ -11,7 +11,7 @@ enum {
 };
 
 static bool may_wait(CallLimit limit, double left, const Buffer *reply, Error *error) {
-    return call_limit_check_stop(limit, error) && call_limit_check_time(limit, left, error) &&
+    return check_not_stopped(limit.stop, error) && call_limit_check_time(limit, left, error) &&
            (reply->size <= MAX_REPLY_BYTES ||
             error_set(error, ERROR_RUNTIME, "its reply is over 16 MiB"));
 }

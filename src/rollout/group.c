@@ -5,14 +5,6 @@
 
 // --- The request ---
 
-static Tokens copy_tokens(Arena *arena, Tokens tokens) {
-    int32_t *items = ARENA_ARRAY(arena, int32_t, tokens.count);
-    for (int64_t index = 0; index < tokens.count; index++) {
-        items[index] = tokens.items[index];
-    }
-    return (Tokens){items, tokens.count};
-}
-
 static Request copy_request(Arena *arena, const Request *request) {
     const char **strings = ARENA_ARRAY(arena, const char *, request->stop_strings.count);
     for (int64_t index = 0; index < request->stop_strings.count; index++) {
@@ -20,11 +12,11 @@ static Request copy_request(Arena *arena, const Request *request) {
     }
     Tokens *earlier = ARENA_ARRAY(arena, Tokens, request->earlier_sample_count);
     for (int64_t index = 0; index < request->earlier_sample_count; index++) {
-        earlier[index] = copy_tokens(arena, request->earlier_samples[index]);
+        earlier[index] = tokens_copy(arena, request->earlier_samples[index]);
     }
     Request copy = *request;
-    copy.prompt = copy_tokens(arena, request->prompt);
-    copy.stop_ids = copy_tokens(arena, request->stop_ids);
+    copy.prompt = tokens_copy(arena, request->prompt);
+    copy.stop_ids = tokens_copy(arena, request->stop_ids);
     copy.stop_strings.items = strings;
     copy.earlier_samples = earlier;
     copy.begun = NULL;
@@ -44,9 +36,7 @@ Group *group_create(const Request *request, int64_t number) {
     group->number = number;
     group->request = copy_request(&group->arena, request);
     Tokens prompt = request->prompt;
-    for (int64_t index = 0; index < prompt.count - 1; index++) {
-        array_push(&group->prefix.strand.tokens, prompt.items[index]);
-    }
+    array_append(&group->prefix.strand.tokens, prompt.items, prompt.count - 1);
     group->samples = NEW_ARRAY(Sample, request->samples);
     for (int64_t index = 0; index < request->samples; index++) {
         Sample *sample = &group->samples[index];

@@ -4,6 +4,14 @@
 
 #define MOST_SAMPLES 65536
 
+Tokens tokens_copy(Arena *arena, Tokens tokens) {
+    int32_t *items = ARENA_ARRAY(arena, int32_t, tokens.count);
+    for (int64_t index = 0; index < tokens.count; index++) {
+        items[index] = tokens.items[index];
+    }
+    return (Tokens){items, tokens.count};
+}
+
 static bool check_ids(const char *what, Tokens tokens, const ModelFacts *model, Error *error) {
     for (int64_t index = 0; index < tokens.count; index++) {
         if (tokens.items[index] < 0 || tokens.items[index] >= model->vocabulary_size) {

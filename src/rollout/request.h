@@ -26,6 +26,8 @@ typedef struct {
     int64_t count;
 } Tokens;
 
+Tokens tokens_copy(Arena *arena, Tokens tokens);
+
 // A token that was given to a sample, between two of its turns, has this for a log-probability.
 #define NOT_DRAWN NAN
 

@@ -141,13 +141,9 @@ void scheduler_forget(Scheduler *scheduler) {
 // Appends the sequence's pages to the pass's table, and returns the row there of its first token.
 static int64_t add_pages(ForwardPass *pass, const Sequence *sequence) {
     const Strand *shared = &sequence->prefix->strand;
-    for (int64_t index = 0; index < shared->pages.count; index++) {
-        array_push(&pass->pages, shared->pages.items[index]);
-    }
+    array_append(&pass->pages, shared->pages.items, shared->pages.count);
     int64_t start = pass->pages.count * PAGE_TOKENS - shared->tokens.count;
-    for (int64_t index = 0; index < sequence->own.pages.count; index++) {
-        array_push(&pass->pages, sequence->own.pages.items[index]);
-    }
+    array_append(&pass->pages, sequence->own.pages.items, sequence->own.pages.count);
     return start;
 }
 

@@ -8,6 +8,7 @@
 #include "base/environment.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/prefix.h"
 #include "base/process.h"
 #include "sandbox/caps.h"
 #include "sandbox/local.h"
@@ -38,8 +39,8 @@ static bool is_real_root(void) {
 }
 
 static bool is_in_system(const char *path) {
-    return strncmp(path, "/usr/", 5) == 0 || strncmp(path, "/bin/", 5) == 0 ||
-           strncmp(path, "//", 2) == 0; // under the prefix "/"
+    return has_prefix(path, "/usr/") || has_prefix(path, "/bin/") ||
+           has_prefix(path, "//"); // under the prefix "/"
 }
 
 static bool is_seen(const Bubblewrap *box, const char *path) {

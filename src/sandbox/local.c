@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/process.h"
 #include "sandbox/caps.h"
@@ -78,9 +79,7 @@ typedef struct {
 } Run;
 
 void words_append(Words *words, const char *const *more, int64_t count) {
-    for (int64_t index = 0; index < count; index++) {
-        array_push(words, more[index]);
-    }
+    array_append(words, more, count);
 }
 
 const char *source_name(CodeLanguage language) {
@@ -106,14 +105,8 @@ static void close_descriptor(int *descriptor) {
 // A file with no name, which cannot grow. A program may empty its input once it has read it.
 static bool open_sealed(const char *bytes, int64_t size, int *file) {
     *file = memfd_create("ingot", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    for (int64_t done = 0; *file >= 0 && done < size;) {
-        ssize_t written = pwrite(*file, bytes + done, (size_t)(size - done), done);
-        if (written < 0) {
-            return false;
-        }
-        done += written;
-    }
-    return *file >= 0 && fcntl(*file, F_ADD_SEALS, F_SEAL_GROW) == 0;
+    return *file >= 0 && descriptor_write(*file, bytes, size) && lseek(*file, 0, SEEK_SET) == 0 &&
+           fcntl(*file, F_ADD_SEALS, F_SEAL_GROW) == 0;
 }
 
 static bool open_stream(int *ours, int *theirs) {
@@ -316,7 +309,7 @@ static bool enforce_limits(Run *run, Error *error) {
 static bool follow(Run *run, Error *error) {
     enter(run, PHASE_STARTING, START_SECONDS);
     while (is_going(run)) {
-        if (!submission_is_wanted(run->submission, error)) {
+        if (!check_not_stopped(run->submission->stop, error)) {
             return false;
         }
         if (poll(run->ends, END_COUNT, MILLISECONDS_BETWEEN_LOOKS) > 0) {

@@ -20,10 +20,5 @@ extern const Place PLACE_BUBBLEWRAP;
 extern const Place PLACE_UNCONFINED;
 extern const Place PLACE_REMOTE;
 
-// False, with an error, once there has been a stop.
-static inline bool submission_is_wanted(const Submission *submission, Error *error) {
-    return !stop_was_asked(submission->stop) || error_set(error, ERROR_RUNTIME, "it was stopped");
-}
-
 // From an exit status as a shell gives it, in which 128 + n stands for signal n.
 void run_result_set_status(RunResult *result, int status);

@@ -143,7 +143,7 @@ static bool exchange(HttpClient *client, HttpRequest request, const Submission *
     if (reply.body.size > reply.max_size) {
         result->ending = RUN_OUTPUT_TOO_LONG;
     } else if (response.failure != NULL) {
-        submission_is_wanted(submission, error);
+        check_not_stopped(submission->stop, error);
         error_record(error, ERROR_RUNTIME, "%s", response.failure);
     } else if (response.status / 100 != 2) {
         error_record(error, ERROR_RUNTIME, "the server answered with status %d", response.status);

@@ -125,7 +125,7 @@ int sandbox_workers(const Sandbox *sandbox) {
 }
 
 static bool take_worker(Sandbox *sandbox, const Submission *submission, Error *error) {
-    while (submission_is_wanted(submission, error)) {
+    while (check_not_stopped(submission->stop, error)) {
         struct timespec until = wait_deadline(SECONDS_BETWEEN_LOOKS);
         if (sem_clockwait(&sandbox->free_workers, CLOCK_MONOTONIC, &until) == 0) {
             return true;

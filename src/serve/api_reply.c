@@ -32,7 +32,7 @@ static void open_object(const ApiReply *reply, Buffer *json) {
                   is_chat(reply) ? "chatcmpl" : "cmpl", reply->id,
                   is_chat(reply) ? chat_object : "text_completion", reply->date);
     buffer_append_string(json, ",\"model\":");
-    json_append_string(json, reply->model->name, (int64_t)strlen(reply->model->name));
+    json_append_text(json, reply->model->name);
     buffer_append_string(json, ",\"choices\":[");
 }
 
@@ -140,7 +140,7 @@ void api_reply_break_stream(const Refusal *refusal, Buffer *events) {
 
 void api_describe_model(const ServedModel *model, Buffer *json) {
     buffer_append_string(json, "{\"id\":");
-    json_append_string(json, model->name, (int64_t)strlen(model->name));
+    json_append_text(json, model->name);
     buffer_format(json,
                   ",\"object\":\"model\",\"created\":%" PRId64
                   ",\"owned_by\":\"ingot\",\"max_model_len\":%" PRId64 "}",

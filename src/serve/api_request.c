@@ -194,11 +194,7 @@ static bool add_prompt(Reading *reading, const int32_t *ids, int64_t count) {
         !request_check(&request, model->facts, model->longest, reading->error)) {
         return false;
     }
-    int32_t *copy = ARENA_ARRAY(&reading->request->arena, int32_t, count);
-    for (int64_t index = 0; index < count; index++) {
-        copy[index] = ids[index];
-    }
-    request.prompt.items = copy;
+    request.prompt = tokens_copy(&reading->request->arena, request.prompt);
     array_push(&reading->request->prompts, request);
     return true;
 }

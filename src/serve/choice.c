@@ -1,10 +1,9 @@
 #include "serve/choice.h"
 
 void choice_extend(Choice *choice, const SampleUpdate *update) {
-    for (int64_t index = update->count - update->new_count; index < update->count; index++) {
-        array_push(&choice->tokens, update->tokens[index]);
-        array_push(&choice->log_probabilities, update->log_probabilities[index]);
-    }
+    int64_t known = update->count - update->new_count;
+    array_append(&choice->tokens, update->tokens + known, update->new_count);
+    array_append(&choice->log_probabilities, update->log_probabilities + known, update->new_count);
     buffer_append(&choice->text, update->text + update->text_size - update->new_text_size,
                   update->new_text_size);
     choice->ending = update->ending;

@@ -41,7 +41,7 @@ static void append_string_or_null(Buffer *json, const char *text) {
     if (text == NULL || text[0] == '\0') {
         buffer_append_string(json, "null");
     } else {
-        json_append_string(json, text, (int64_t)strlen(text));
+        json_append_text(json, text);
     }
 }
 

@@ -115,9 +115,7 @@ static bool take_generations(const ChatFormat *format, const JinjaTrace *trace,
                          "place in the text; put it around the place that prints the result",
                          format->name);
     }
-    for (int64_t i = 0; i < trace->generations.count; i++) {
-        array_push(trained, trace->generations.items[i]);
-    }
+    array_append(trained, trace->generations.items, trace->generations.count);
     return true;
 }
 

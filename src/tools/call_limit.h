@@ -12,11 +12,7 @@ typedef struct {
 // How often a wait looks at `stop`.
 static const double SECONDS_TO_HEAR_A_STOP = 0.05;
 
-// Each of the two is false, with an error, if the call may not go on.
-static inline bool call_limit_check_stop(CallLimit limit, Error *error) {
-    return !stop_was_asked(limit.stop) || error_set(error, ERROR_RUNTIME, "it was stopped");
-}
-
+// False, with an error, if the call has no time left.
 static inline bool call_limit_check_time(CallLimit limit, double seconds_left, Error *error) {
     return seconds_left > 0 ||
            error_set(error, ERROR_RUNTIME, "no result within the timeout of %g s", limit.seconds);

@@ -93,9 +93,7 @@ Child *child_start_command(const char *const *words, const char *name, const Rep
                            Error *error) {
     const char *shell[] = {"/bin/sh", "-c", TALK_ON_STANDARD_STREAMS, "sh"};
     ARRAY(const char *) all = {0};
-    for (int64_t index = 0; index < COUNT_OF(shell); index++) {
-        array_push(&all, shell[index]);
-    }
+    array_append(&all, shell, COUNT_OF(shell));
     do {
         array_push(&all, *words);
     } while (*words++ != NULL);

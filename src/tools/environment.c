@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "tools/clean_text.h"
+#include "base/utf8.h"
 #include "tools/user_file.h"
 
 struct Environment {
@@ -90,8 +90,8 @@ static bool observe(json_object *result, Observation *observation) {
     }
     json_object *text = json_member(result, "text");
     buffer_truncate(&observation->text, 0);
-    clean_text_append(&observation->text, json_object_get_string(text),
-                      json_object_get_string_len(text));
+    utf8_append_cleaned(&observation->text, json_object_get_string(text),
+                        json_object_get_string_len(text));
     observation->is_done = json_object_get_boolean(json_member(result, "done"));
     json_object_put(result);
     return true;
@@ -121,7 +121,7 @@ Instance *instance_start(Environment *environment, const char *row, CallLimit li
     Instance *instance = create_instance(environment, limit.stop, error);
     if (instance != NULL) {
         Buffer parameters = address(instance);
-        buffer_format(&parameters, ",\"row\":%s", rpc_encode(columns));
+        buffer_format(&parameters, ",\"row\":%s", json_compact(columns));
         if (!observe(ask(instance, "reset", &parameters, limit, error), opening)) {
             instance_free(instance);
             instance = NULL;

@@ -81,7 +81,7 @@ static RpcPeer *start_another(Keeper *keeper, const atomic_int *stop, Error *err
 }
 
 static RpcPeer *await_current(Keeper *keeper, const atomic_int *stop, Error *error) {
-    while (call_limit_check_stop((CallLimit){.stop = stop}, error)) {
+    while (check_not_stopped(stop, error)) {
         if (!keeper->is_starting) {
             bool is_ready = keeper->current != NULL && !rpc_has_ended(keeper->current);
             return is_ready ? keeper->current : start_another(keeper, stop, error);

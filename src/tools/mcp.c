@@ -133,7 +133,7 @@ static bool read_page(McpServer *server, RpcPeer *peer, Buffer *parameters, json
     }
     bool has_more = json_string_or(page, "nextCursor", "", error)[0] != '\0';
     if (has_more) {
-        buffer_format(parameters, "{\"cursor\":%s", rpc_encode(json_member(page, "nextCursor")));
+        buffer_format(parameters, "{\"cursor\":%s", json_compact(json_member(page, "nextCursor")));
     }
     json_object_put(page);
     return has_more && !error_failed(error);

@@ -53,7 +53,7 @@ ToolOutcome mcp_read_result(json_object *result, Buffer *text) {
         }
     }
     if (structured != NULL && !has_text) { // the text, if there is any, should say the same
-        buffer_format(text, "%s%s", text->size > 0 ? "\n" : "", rpc_encode(structured));
+        buffer_format(text, "%s%s", text->size > 0 ? "\n" : "", json_compact(structured));
     }
     return json_object_get_boolean(json_member(result, "isError")) ? TOOL_ERRED : TOOL_ANSWERED;
 }

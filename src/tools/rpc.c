@@ -47,11 +47,6 @@ struct RpcPeer {
     Error end;        // why no more replies can come
 };
 
-const char *rpc_encode(json_object *value) {
-    return json_object_to_json_string_ext(value,
-                                          JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
-}
-
 void rpc_append_text(Buffer *parameters, const char *key, const char *text, int64_t size) {
     bool is_first = parameters->bytes[parameters->size - 1] == '{';
     buffer_format(parameters, "%s\"%s\":", is_first ? "" : ",", key);
@@ -91,10 +86,10 @@ PRINTF_LIKE(2) static void post(RpcPeer *peer, const char *format, ...) {
 // With the lock. We declare no capabilities, so a ping is all that a child may ask.
 static void answer_request(RpcPeer *peer, const char *method, json_object *id) {
     if (strcmp(method, "ping") == 0) {
-        post(peer, "\"id\":%s,\"result\":{}", rpc_encode(id));
+        post(peer, "\"id\":%s,\"result\":{}", json_compact(id));
     } else {
         post(peer, "\"id\":%s,\"error\":{\"code\":%d,\"message\":\"Method not found\"}",
-             rpc_encode(id), METHOD_NOT_FOUND);
+             json_compact(id), METHOD_NOT_FOUND);
     }
 }
 
@@ -273,7 +268,7 @@ static RpcOutcome await_reply(RpcPeer *peer, Request *request, CallLimit limit, 
     double deadline = clock_seconds() + limit.seconds;
     while (request->reply == NULL) {
         double left = deadline - clock_seconds();
-        if (!call_limit_check_stop(limit, error)) {
+        if (!check_not_stopped(limit.stop, error)) {
             return RPC_STOPPED;
         }
         if (error_failed(&peer->end)) {

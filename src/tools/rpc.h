@@ -47,6 +47,3 @@ bool rpc_is_responsive(RpcPeer *peer, const atomic_int *stop);
 
 // Appends `"key":"text"` to the members of an object, with a comma if one is due.
 void rpc_append_text(Buffer *parameters, const char *key, const char *text, int64_t size);
-
-// A value on one line. The text belongs to the value.
-const char *rpc_encode(json_object *value);

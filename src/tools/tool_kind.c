@@ -5,7 +5,7 @@
 void tool_call_begin_parameters(const ToolRequest *call, Buffer *parameters) {
     buffer_append_byte(parameters, '{');
     rpc_append_text(parameters, "name", call->name, (int64_t)strlen(call->name));
-    buffer_format(parameters, ",\"arguments\":%s", rpc_encode(call->arguments));
+    buffer_format(parameters, ",\"arguments\":%s", json_compact(call->arguments));
 }
 
 ToolOutcome tool_call_explain(RpcOutcome outcome, const Error *error, Buffer *text) {

@@ -4,7 +4,7 @@
 
 #include "base/array.h"
 #include "base/memory.h"
-#include "tools/clean_text.h"
+#include "base/utf8.h"
 #include "tools/tool_kind.h"
 
 // A server's command may end as a function's entry does, so it is tried first.
@@ -151,7 +151,7 @@ ToolOutcome toolbox_call(Toolbox *toolbox, const char *name, const char *argumen
     if (outcome == TOOL_FAILED) {
         buffer_format(text, "tool %s: ", name);
     }
-    clean_text_append(text, buffer_string(&said), said.size);
+    utf8_append_cleaned(text, buffer_string(&said), said.size);
     buffer_free(&said);
     return outcome;
 }

@@ -5,7 +5,6 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/random.h"
-#include "data/token_cache.h"
 #include "train/job_images.h"
 #include "train/job_problems.h"
 #include "train/job_turns.h"
@@ -143,7 +142,7 @@ static bool load_text_tools(Job *job, JobData data, TextTools *tools, Error *err
     }
     job->tokenizer = tokenizer_load(path, error);
     tools->tokenizer = job->tokenizer;
-    return job->tokenizer != NULL && hash_file(path, &tools->tokenizer_hash, error) &&
+    return job->tokenizer != NULL && file_hash(path, &tools->tokenizer_hash, error) &&
            load_chat(job, data, tools, error) && find_end_of_text(job, tools, error);
 }
 

@@ -52,6 +52,19 @@ def test_checks_everything_and_creates_nothing(ingot, device, tmp_path):
     assert "ingot can train here" in ingot("doctor").stdout
 
 
+def test_a_mount_that_reports_no_blocks_is_not_taken_for_full(ingot, tmp_path):
+    source = """
+    #include <sys/statvfs.h>
+    int statvfs(const char *path, struct statvfs *status) {
+        *status = (struct statvfs){.f_frsize = 4096};
+        return 0;
+    }
+    """
+    object_store = build_library(tmp_path / "object_store.so", source)
+    disk = examine(ingot, device="cpu", env={"LD_PRELOAD": object_store})["disk"]
+    assert disk["status"] == "ok" and "does not say" in disk["found"]
+
+
 @pytest.mark.parametrize(
     ("env", "name", "status", "part"),
     [

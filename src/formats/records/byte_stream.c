@@ -35,11 +35,6 @@ struct ByteStream {
     int64_t end;
 };
 
-bool span_starts_with(Span span, const char *prefix) {
-    size_t size = strlen(prefix);
-    return (size_t)span.size >= size && memcmp(span.bytes, prefix, size) == 0;
-}
-
 static bool cannot_read(Error *error) {
     return error_set(error, ERROR_INPUT, "cannot read: %s", strerror(errno));
 }
@@ -54,7 +49,7 @@ static bool read_file(ByteStream *stream, Error *error) {
     return size > 0;
 }
 
-static bool read_gzip(ByteStream *stream, Span input, Error *error) {
+static bool read_gzip(ByteStream *stream, Excerpt input, Error *error) {
     // Tape and archive tools pad with zeros after the last member.
     if (!stream->is_in_frame && input.bytes[0] == '\0') {
         byte_stream_skip(stream->source, 1);
@@ -77,7 +72,7 @@ static bool read_gzip(ByteStream *stream, Span input, Error *error) {
                      gzip->msg != NULL ? gzip->msg : zError(status));
 }
 
-static bool read_zstd(ByteStream *stream, Span input, Error *error) {
+static bool read_zstd(ByteStream *stream, Excerpt input, Error *error) {
     ZSTD_inBuffer from = {input.bytes, (size_t)input.size};
     ZSTD_outBuffer to = {stream->buffer, BUFFER_SIZE, (size_t)stream->end};
     size_t result = ZSTD_decompressStream(stream->zstd, &to, &from);
@@ -106,7 +101,7 @@ static bool read_compressed(ByteStream *stream, Error *error) {
                          "is right, unpack it first",
                          MAX_EXPANSION);
     }
-    Span input = byte_stream_peek(stream->source, 1, error);
+    Excerpt input = byte_stream_peek(stream->source, 1, error);
     if (error_failed(error) || (input.size == 0 && !stream->is_in_frame)) {
         return false;
     }
@@ -120,7 +115,7 @@ static bool read_compressed(ByteStream *stream, Error *error) {
     return ok;
 }
 
-Span byte_stream_peek(ByteStream *stream, int64_t wanted, Error *error) {
+Excerpt byte_stream_peek(ByteStream *stream, int64_t wanted, Error *error) {
     while (stream->end - stream->start < wanted && !stream->has_ended) {
         int64_t kept = stream->end - stream->start;
         memmove(stream->buffer, stream->buffer + stream->start, (size_t)kept);
@@ -130,7 +125,7 @@ Span byte_stream_peek(ByteStream *stream, int64_t wanted, Error *error) {
         stream->has_ended = !goes_on;
         stream->produced += stream->end - kept;
     }
-    return (Span){stream->buffer + stream->start, stream->end - stream->start};
+    return (Excerpt){stream->buffer + stream->start, stream->end - stream->start};
 }
 
 void byte_stream_skip(ByteStream *stream, int64_t size) {
@@ -146,15 +141,15 @@ static ByteStream *create(int descriptor, ByteStream *source) {
 }
 
 // pzstd starts with a skippable frame, whose magic number has four free bits.
-static bool is_zstd(Span head) {
-    return span_starts_with(head, "\x28\xB5\x2F\xFD") ||
+static bool is_zstd(Excerpt head) {
+    return excerpt_starts_with(head, "\x28\xB5\x2F\xFD") ||
            (head.size >= MAGIC_SIZE && (head.bytes[0] & 0xF0) == 0x50 &&
             memcmp(head.bytes + 1, "\x2A\x4D\x18", 3) == 0);
 }
 
 static ByteStream *add_decompression(ByteStream *file, Error *error) {
-    Span head = byte_stream_peek(file, MAGIC_SIZE, error);
-    if (!is_zstd(head) && !span_starts_with(head, "\x1F\x8B")) {
+    Excerpt head = byte_stream_peek(file, MAGIC_SIZE, error);
+    if (!is_zstd(head) && !excerpt_starts_with(head, "\x1F\x8B")) {
         return file;
     }
     ByteStream *stream = create(-1, file);

@@ -4,11 +4,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
-
-typedef struct {
-    const char *bytes;
-    int64_t size;
-} Span;
+#include "base/excerpt.h"
 
 typedef struct ByteStream ByteStream;
 
@@ -18,7 +14,7 @@ void byte_stream_close(ByteStream *stream); // NULL is ignored
 
 // The next bytes, valid until the next call: at least `wanted`, which is a few thousand at most,
 // unless the stream ends or fails first.
-Span byte_stream_peek(ByteStream *stream, int64_t wanted, Error *error);
+Excerpt byte_stream_peek(ByteStream *stream, int64_t wanted, Error *error);
 void byte_stream_skip(ByteStream *stream, int64_t size);
 
 // Whether the bytes are those of a regular file, as stored.
@@ -27,5 +23,3 @@ bool byte_stream_is_plain_file(const ByteStream *stream);
 // Of the file as stored. A pipe's total is 0.
 int64_t byte_stream_done(const ByteStream *stream);
 int64_t byte_stream_total(const ByteStream *stream);
-
-bool span_starts_with(Span span, const char *prefix);

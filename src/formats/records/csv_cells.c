@@ -12,16 +12,16 @@ typedef struct {
     int64_t limit;
 } Cursor;
 
-Span csv_cell(const CsvRow *row, int64_t index) {
+Excerpt csv_cell(const CsvRow *row, int64_t index) {
     int64_t start = index > 0 ? row->ends.items[index - 1] + 1 : 0;
-    return (Span){row->text.bytes + start, row->ends.items[index] - start};
+    return (Excerpt){row->text.bytes + start, row->ends.items[index] - start};
 }
 
 static bool is_space(char byte) {
     return byte == ' ' || byte == '\t';
 }
 
-static Span trim(Span text) {
+static Excerpt trim(Excerpt text) {
     while (text.size > 0 && is_space(text.bytes[0])) {
         text.bytes++;
         text.size--;
@@ -32,7 +32,7 @@ static Span trim(Span text) {
     return text;
 }
 
-Span csv_trimmed_cell(const CsvRow *row, int64_t index) {
+Excerpt csv_trimmed_cell(const CsvRow *row, int64_t index) {
     return trim(csv_cell(row, index));
 }
 
@@ -102,7 +102,7 @@ static void read_quoted_cell(Cursor *cursor) {
 }
 
 static void end_cell(CsvRow *row, int64_t start, int64_t index) {
-    if (trim((Span){row->text.bytes + start, row->text.size - start}).size > 0) {
+    if (trim((Excerpt){row->text.bytes + start, row->text.size - start}).size > 0) {
         row->filled++;
         row->width = index + 1;
     }

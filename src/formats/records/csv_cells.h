@@ -38,7 +38,7 @@ void csv_read_row(TextStream *stream, int64_t offset, int64_t limit, CsvDialect 
                   CsvRow *row);
 void csv_row_free(CsvRow *row);
 
-Span csv_cell(const CsvRow *row, int64_t index);
+Excerpt csv_cell(const CsvRow *row, int64_t index);
 
 // The cell without the spaces around it.
-Span csv_trimmed_cell(const CsvRow *row, int64_t index);
+Excerpt csv_trimmed_cell(const CsvRow *row, int64_t index);

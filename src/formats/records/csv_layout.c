@@ -40,7 +40,7 @@ typedef struct {
     int count;
 } Sample;
 
-static Names judge_name(Span name) {
+static Names judge_name(Excerpt name) {
     int words = 1;
     for (int64_t index = 0; index < name.size; index++) {
         unsigned char byte = (unsigned char)name.bytes[index];
@@ -59,7 +59,7 @@ static Names judge_name(Span name) {
 static Shape measure_row(const CsvRow *row, int64_t offset) {
     Shape shape = {offset, row->ends.count, row->width, row->filled, NAMES_WORDS};
     shape.is_whole = row->state == CSV_WHOLE;
-    Span first = csv_trimmed_cell(row, 0);
+    Excerpt first = csv_trimmed_cell(row, 0);
     shape.is_comment =
         first.size > 0 && (first.bytes[0] == '#' || first.bytes[first.size - 1] == ':');
     shape.is_spaced = row->width > 1;

@@ -37,7 +37,7 @@ static bool check_text(TextStream *stream, const CsvRow *row, Charset *charset, 
         text_refuse_row(stream, record, "text follows a cell's closing quote; " QUOTING_RULE);
         return false;
     }
-    return text_check_charset(stream, (Span){row->text.bytes, row->text.size}, charset, record);
+    return text_check_charset(stream, (Excerpt){row->text.bytes, row->text.size}, charset, record);
 }
 
 static void read_names(CsvRows *rows, TextStream *stream, Record *record) {

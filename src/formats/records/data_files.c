@@ -1,9 +1,7 @@
 // From a name that a user gave to the files that it stands for.
-#include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/environment.h"
 #include "base/file.h"
 #include "formats/megatron.h"
 #include "formats/records/folders.h"
@@ -18,8 +16,7 @@ typedef struct {
 } Search;
 
 static bool read_status(const char *path, struct stat *status, Error *error) {
-    return stat(path, status) == 0 ||
-           error_set(error, ERROR_INPUT, "%s: cannot read: %s", path, strerror(errno));
+    return stat(path, status) == 0 || file_cannot_read(path, error);
 }
 
 static bool add_pair(const Search *search, const char *prefix, Error *error) {
@@ -159,17 +156,10 @@ static bool add_many(const Search *search, Error *error) {
     return ok;
 }
 
-// A recipe file has no shell to do this.
-static const char *expand_home(Arena *arena, const char *name) {
-    bool is_at_home = strncmp(name, "~/", 2) == 0;
-    return arena_format(arena, "%s%s", is_at_home ? environment_or("HOME", "~") : "",
-                        name + is_at_home);
-}
-
 bool data_files_find(Arena *arena, const char *name, const RecordOptions *options, DataFiles *files,
                      Error *error) {
     static const RecordOptions DEFAULTS = {0};
-    name = expand_home(arena, name);
+    name = path_expand_home(arena, name);
     Search search = {arena, name, options != NULL ? options : &DEFAULTS, files};
     struct stat status;
     if (stat(name, &status) == 0) {

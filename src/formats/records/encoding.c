@@ -28,7 +28,7 @@ static uint32_t read_unit(Encoding encoding, const char *bytes) {
 }
 
 // Whether the text starts with two ASCII characters, or a quarter of it is ASCII, in this encoding.
-static bool shows_ascii(Encoding encoding, Span head) {
+static bool shows_ascii(Encoding encoding, Excerpt head) {
     int64_t units = head.size / encoding.unit_size;
     int64_t count = 0;
     for (int64_t index = 0; index < units; index++) {
@@ -41,11 +41,11 @@ static bool shows_ascii(Encoding encoding, Span head) {
     return count > units / 4;
 }
 
-Encoding encoding_detect(Span head) {
+Encoding encoding_detect(Excerpt head) {
     // UTF-32 is first, since its little-endian form also starts as that of UTF-16 does.
     static const Encoding WIDE[] = {{4, false}, {4, true}, {2, false}, {2, true}};
-    if (span_starts_with(head, UTF8_MARK)) {
-        return (Encoding){1, .mark_size = (int)strlen(UTF8_MARK)};
+    if (excerpt_starts_with(head, UTF8_BYTE_ORDER_MARK)) {
+        return (Encoding){1, .mark_size = (int)strlen(UTF8_BYTE_ORDER_MARK)};
     }
     for (int64_t index = 0; index < COUNT_OF(WIDE); index++) {
         Encoding encoding = WIDE[index];
@@ -68,7 +68,7 @@ static void append_character(Buffer *utf8, uint32_t code) {
     buffer_append(utf8, bytes, is_valid ? utf8proc_encode_char((int32_t)code, bytes) : 1);
 }
 
-int64_t encoding_convert_wide(Encoding encoding, Span text, Buffer *utf8) {
+int64_t encoding_convert_wide(Encoding encoding, Excerpt text, Buffer *utf8) {
     int64_t done = 0;
     while (done + encoding.unit_size <= text.size) {
         uint32_t code = read_unit(encoding, text.bytes + done);
@@ -94,7 +94,7 @@ static int32_t windows_1252_character(uint8_t byte) {
 
 // Text in another code page shows as long runs (Cyrillic, CJK), as capitals within words (Mac
 // Roman's "cafŽ"), or as signs within words (Polish "by³o").
-static bool looks_western(Span text) {
+static bool looks_western(Excerpt text) {
     const uint8_t *bytes = (const uint8_t *)text.bytes;
     int run = 0;
     for (int64_t index = 0; index < text.size; index++) {
@@ -115,7 +115,7 @@ static bool looks_western(Span text) {
     return true;
 }
 
-bool charset_detect(Span text, Charset known, Charset *found) {
+bool charset_detect(Excerpt text, Charset known, Charset *found) {
     int64_t valid_size = utf8_valid_size(text.bytes, text.size);
     bool shows_utf8 = utf8_skip_ascii(text.bytes, 0, text.size) < valid_size;
     if (valid_size == text.size) {
@@ -127,7 +127,7 @@ bool charset_detect(Span text, Charset known, Charset *found) {
     return may_be && looks_western(text);
 }
 
-void charset_convert_windows_1252(Span text, Buffer *utf8) {
+void charset_convert_windows_1252(Excerpt text, Buffer *utf8) {
     for (int64_t index = 0; index < text.size; index++) {
         append_character(utf8, (uint32_t)windows_1252_character((uint8_t)text.bytes[index]));
     }

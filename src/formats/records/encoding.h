@@ -4,8 +4,6 @@
 #include "base/buffer.h"
 #include "formats/records/byte_stream.h"
 
-#define UTF8_MARK "\xEF\xBB\xBF"
-
 typedef struct {
     int unit_size; // 1, 2 for UTF-16 or 4 for UTF-32
     bool is_big_endian;
@@ -13,11 +11,11 @@ typedef struct {
 } Encoding;
 
 // From the first bytes of a file.
-Encoding encoding_detect(Span head);
+Encoding encoding_detect(Excerpt head);
 
 // Appends the whole characters of UTF-16 or UTF-32 text, and returns how many bytes they took.
 // A unit that is no character becomes a byte that UTF-8 lacks, so that only its row is bad.
-int64_t encoding_convert_wide(Encoding encoding, Span text, Buffer *utf8);
+int64_t encoding_convert_wide(Encoding encoding, Excerpt text, Buffer *utf8);
 
 // What the rows so far have shown of a file of single bytes.
 typedef enum {
@@ -28,6 +26,6 @@ typedef enum {
 
 // The charset of one row, or false if it has none that can be trusted. Windows-1252 is accepted
 // only if the text looks Western in it, and the file is not `known` to be UTF-8.
-bool charset_detect(Span text, Charset known, Charset *found);
+bool charset_detect(Excerpt text, Charset known, Charset *found);
 
-void charset_convert_windows_1252(Span text, Buffer *utf8);
+void charset_convert_windows_1252(Excerpt text, Buffer *utf8);

@@ -8,6 +8,7 @@
 #include <strings.h>
 
 #include "base/memory.h"
+#include "base/prefix.h"
 
 enum {
     MAX_DESCRIBED = 12
@@ -80,7 +81,7 @@ bool path_is_auxiliary(const char *path) {
                                 "dataset_info dataset_infos dataset_dict croissant requirements";
     const char *name = path;
     // Spark's _SUCCESS, a Mac's __MACOSX and Office's ~$ files are hidden in their own ways.
-    while (name[0] != '.' && name[0] != '_' && strncmp(name, "~$", 2) != 0) {
+    while (name[0] != '.' && name[0] != '_' && !has_prefix(name, "~$")) {
         const char *slash = strchr(name, '/');
         if (slash == NULL) {
             return is_among(name, strcspn(name, "."), STEMS) ||

@@ -1,7 +1,6 @@
 #include "formats/records/folders.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <glob.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -26,10 +25,6 @@ typedef struct {
 
 static bool add_path(const Walk *walk, const char *path, const Ancestor *parent);
 
-static bool cannot_read(const char *path, Error *error) {
-    return error_set(error, ERROR_INPUT, "%s: cannot read: %s", path, strerror(errno));
-}
-
 static const char *join(Arena *arena, const char *folder, const char *name) {
     bool has_slash = folder[0] == '\0' || folder[strlen(folder) - 1] == '/';
     return arena_format(arena, "%s%s%s", folder, has_slash ? "" : "/", name);
@@ -50,7 +45,7 @@ static bool leave_out(const Walk *walk, const char *path) {
 static bool add_entries(const Walk *walk, const char *path, const Ancestor *self) {
     DIR *folder = opendir(path[0] != '\0' ? path : ".");
     if (folder == NULL) {
-        return cannot_read(path, walk->error);
+        return file_cannot_read(path, walk->error);
     }
     bool ok = true;
     for (const struct dirent *entry; ok && (entry = readdir(folder)) != NULL;) {
@@ -67,7 +62,7 @@ static bool add_entries(const Walk *walk, const char *path, const Ancestor *self
 static bool add_path(const Walk *walk, const char *path, const Ancestor *parent) {
     struct stat status;
     if (stat(path[0] != '\0' ? path : ".", &status) != 0) {
-        return (parent != NULL && !is_wanted(walk, path)) || cannot_read(path, walk->error);
+        return (parent != NULL && !is_wanted(walk, path)) || file_cannot_read(path, walk->error);
     }
     if (!S_ISDIR(status.st_mode)) {
         if (!S_ISREG(status.st_mode) || status.st_size == 0) {

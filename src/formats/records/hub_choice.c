@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/prefix.h"
 #include "formats/yaml_file.h"
 
 #define SHARD_GLOB "-[0-9][0-9][0-9][0-9][0-9]-of-[0-9][0-9][0-9][0-9][0-9]*"
@@ -67,7 +68,7 @@ static const char *strip_pair_extension(Arena *arena, const char *name) {
 
 // A name that is given in full is taken whatever it is, and brings the other half of a pair.
 static void add_matches(const Choice *choice, const char *pattern, Paths *matches) {
-    pattern += strncmp(pattern, "./", 2) == 0 ? 2 : 0;
+    pattern += has_prefix(pattern, "./") ? 2 : 0;
     const char *prefix = strip_pair_extension(choice->arena, pattern);
     const char *inside = arena_format(choice->arena, "%s/**", pattern);
     for (int64_t index = 0; index < choice->names->count; index++) {
@@ -134,7 +135,7 @@ static bool require_one_group(const Choice *choice) {
 // Only the lines of the key `configs` in the card's YAML head are parsed, since nothing else in it
 // should stop a run. Returns a mapping, or NULL.
 static json_object *parse_card(Arena *arena, const char *card, Error *error) {
-    const char *head_end = strncmp(card, "---", 3) == 0 ? strstr(card, "\n---") : NULL;
+    const char *head_end = has_prefix(card, "---") ? strstr(card, "\n---") : NULL;
     const char *start = strstr(card, "\nconfigs:");
     if (head_end == NULL || start == NULL || start > head_end) {
         return NULL;

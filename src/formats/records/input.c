@@ -39,12 +39,11 @@ static const Foreign FOREIGN[] = {
     {0, "version https://git-lfs", "this is a Git LFS pointer, not the data; run `git lfs pull`"},
 };
 
-static bool has_magic(Span head, int64_t offset, const char *magic) {
-    return offset <= head.size &&
-           span_starts_with((Span){head.bytes + offset, head.size - offset}, magic);
+static bool has_magic(Excerpt head, int64_t offset, const char *magic) {
+    return offset <= head.size && excerpt_starts_with(excerpt_from(head, offset), magic);
 }
 
-static bool refuse_foreign(Span head, Error *error) {
+static bool refuse_foreign(Excerpt head, Error *error) {
     for (int64_t index = 0; index < COUNT_OF(FOREIGN); index++) {
         if (has_magic(head, FOREIGN[index].offset, FOREIGN[index].magic)) {
             return error_set(error, ERROR_INPUT, "%s", FOREIGN[index].refusal);
@@ -55,8 +54,8 @@ static bool refuse_foreign(Span head, Error *error) {
 }
 
 // Text may start with these letters too, but goes on in text.
-static bool is_parquet(Span head) {
-    bool is_marked = span_starts_with(head, "PAR1") || span_starts_with(head, "PARE");
+static bool is_parquet(Excerpt head) {
+    bool is_marked = excerpt_starts_with(head, "PAR1") || excerpt_starts_with(head, "PARE");
     if (!is_marked || head.size == 4) {
         return is_marked;
     }
@@ -98,7 +97,7 @@ static DataFormat detect_text_format(TextStream *text, DataFormat chosen, Error 
     if ((named == FORMAT_JSON || chosen == FORMAT_AUTO) && is_json(text)) {
         return overrule_name(text, named, FORMAT_JSON);
     }
-    Span head = text_view(text, HEAD_SIZE);
+    Excerpt head = text_view(text, HEAD_SIZE);
     bool is_named_text = named == FORMAT_JSON || named == FORMAT_CSV || named == FORMAT_TEXT;
     if (named == FORMAT_MEGATRON) {
         error_record(error, ERROR_INPUT, "Megatron's data is a .idx and a .bin of one name");
@@ -122,7 +121,7 @@ static DataFormat detect_text_format(TextStream *text, DataFormat chosen, Error 
 }
 
 static bool detect_format(Input *input, DataFormat chosen, Error *error) {
-    Span head = byte_stream_peek(input->bytes, HEAD_SIZE, error);
+    Excerpt head = byte_stream_peek(input->bytes, HEAD_SIZE, error);
     head.size = min64(head.size, HEAD_SIZE);
     if (error_failed(error) || !refuse_foreign(head, error)) {
         return false;

@@ -1,8 +1,8 @@
 #include "formats/records/parquet_rows.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/environment.h"
@@ -12,13 +12,12 @@ enum {
 };
 
 static bool write_all(ByteStream *bytes, int descriptor, const char *path, Error *error) {
-    for (Span span; (span = byte_stream_peek(bytes, 1, error)).size > 0;) {
-        ssize_t written = write(descriptor, span.bytes, (size_t)span.size);
-        if (written < 0 && errno != EINTR) {
+    for (Excerpt piece; (piece = byte_stream_peek(bytes, 1, error)).size > 0;) {
+        if (!descriptor_write(descriptor, piece.bytes, piece.size)) {
             return error_set(error, ERROR_RUNTIME, "cannot unpack it to %s: %s", path,
                              strerror(errno));
         }
-        byte_stream_skip(bytes, written > 0 ? written : 0);
+        byte_stream_skip(bytes, piece.size);
     }
     return !error_failed(error);
 }
@@ -27,7 +26,7 @@ static bool write_all(ByteStream *bytes, int descriptor, const char *path, Error
 static bool map_copy(ByteStream *bytes, MappedFile *copy, Error *error) {
     Arena arena = {0};
     char *path = arena_format(&arena, "%s/ingot-XXXXXX", environment_or("TMPDIR", "/tmp"));
-    int descriptor = mkstemp(path);
+    int descriptor = mkostemp(path, O_CLOEXEC);
     if (descriptor < 0) {
         error_record(error, ERROR_RUNTIME, "cannot unpack it to %s: %s", path, strerror(errno));
     } else {
@@ -60,8 +59,8 @@ void parquet_rows_close(ParquetRows *rows) {
 // Mapped pages count as resident once they are read, so they are handed back now and then.
 static void release_pages(ParquetRows *rows, int64_t row_size) {
     rows->unreleased += row_size;
-    if (rows->copy.size > 0 && rows->unreleased > RELEASE_SIZE) {
-        madvise((void *)rows->copy.bytes, (size_t)rows->copy.size, MADV_DONTNEED);
+    if (rows->unreleased > RELEASE_SIZE) {
+        file_release_pages(rows->copy.bytes, rows->copy.size);
         rows->unreleased = 0;
     }
 }

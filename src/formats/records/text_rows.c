@@ -16,12 +16,12 @@ static bool is_blank(char byte) {
 }
 
 // The offset of the first line break from `offset` on, or else the size.
-static int64_t find_line_end(Span text, int64_t offset) {
+static int64_t find_line_end(Excerpt text, int64_t offset) {
     const char *found = memchr(text.bytes + offset, '\n', (size_t)(text.size - offset));
     return found != NULL ? found - text.bytes : text.size;
 }
 
-static int64_t find_paragraph_end(Span text, bool is_all) {
+static int64_t find_paragraph_end(Excerpt text, bool is_all) {
     for (int64_t end = find_line_end(text, 0); end < text.size;
          end = find_line_end(text, end + 1)) {
         int64_t next = end + 1;
@@ -36,7 +36,7 @@ static int64_t find_paragraph_end(Span text, bool is_all) {
 }
 
 // Without the last line break, and the blank lines after it.
-static int64_t find_file_end(Span text) {
+static int64_t find_file_end(Excerpt text) {
     int64_t end = text.size;
     while (end > 0 && is_blank(text.bytes[end - 1])) {
         end--;
@@ -45,7 +45,7 @@ static int64_t find_file_end(Span text) {
 }
 
 // VIEW_SIZE if the document does not end within the view.
-static int64_t find_document_end(TextDocument document, Span view) {
+static int64_t find_document_end(TextDocument document, Excerpt view) {
     bool is_all = view.size < VIEW_SIZE;
     if (document == DOCUMENT_FILE) {
         return is_all ? find_file_end(view) : view.size;
@@ -72,7 +72,7 @@ static bool is_at_character(const char *cut) {
 }
 
 // The last place of the best kind in the second half of a piece.
-static int64_t find_cut(Span view) {
+static int64_t find_cut(Excerpt view) {
     static bool (*const KINDS[])(const char *) = {is_between_words, is_at_single_space,
                                                   is_at_line_start, is_at_character};
     for (int64_t kind = 0; kind < COUNT_OF(KINDS); kind++) {
@@ -86,7 +86,7 @@ static int64_t find_cut(Span view) {
 }
 
 // How many lines come before the first byte that is zero or not UTF-8.
-static int64_t count_sound_lines(Span text) {
+static int64_t count_sound_lines(Excerpt text) {
     text.size = (int64_t)strnlen(text.bytes, (size_t)utf8_valid_size(text.bytes, text.size));
     int64_t count = 0;
     for (int64_t index = 0; index < text.size; index++) {
@@ -99,7 +99,7 @@ bool text_rows_next(TextRows *rows, TextStream *stream, Record *record) {
     if (!rows->is_in_document && !text_skip_blank_lines(stream)) {
         return false;
     }
-    Span text = text_view(stream, VIEW_SIZE);
+    Excerpt text = text_view(stream, VIEW_SIZE);
     int64_t end = find_document_end(rows->document, text);
     record->continues = rows->is_in_document;
     record->has_more = end == VIEW_SIZE;

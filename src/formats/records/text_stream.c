@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "base/utf8.h"
 #include "formats/records/record_limits.h"
 
 enum {
@@ -10,7 +11,7 @@ enum {
     SKIP_SIZE = 64 << 10
 };
 
-void text_open(TextStream *stream, ByteStream *source, Span head) {
+void text_open(TextStream *stream, ByteStream *source, Excerpt head) {
     stream->line = 1;
     stream->source = source;
     stream->encoding = encoding_detect(head);
@@ -25,7 +26,7 @@ void text_close(TextStream *stream) {
     buffer_free(&stream->converted);
 }
 
-static void append_lines(TextStream *stream, Span text) {
+static void append_lines(TextStream *stream, Excerpt text) {
     const char *end = text.bytes + text.size;
     for (const char *cursor = text.bytes; cursor < end;) {
         cursor += stream->follows_return && *cursor == '\n';
@@ -56,14 +57,14 @@ static bool read_more(TextStream *stream) {
     }
     drop_skipped(stream);
     bool is_wide = stream->encoding.unit_size > 1;
-    Span bytes =
+    Excerpt bytes =
         byte_stream_peek(stream->source, is_wide ? MAX_CHARACTER_SIZE : 1, &stream->failure);
-    Span text = bytes;
+    Excerpt text = bytes;
     int64_t used = bytes.size;
     if (is_wide) {
         buffer_truncate(&stream->converted, 0);
         used = encoding_convert_wide(stream->encoding, bytes, &stream->converted);
-        text = (Span){buffer_string(&stream->converted), stream->converted.size};
+        text = (Excerpt){buffer_string(&stream->converted), stream->converted.size};
     }
     if (used == 0 && bytes.size > 0) {
         error_record(&stream->failure, ERROR_INPUT, "the UTF-%d text ends within a character",
@@ -75,11 +76,11 @@ static bool read_more(TextStream *stream) {
     return used > 0;
 }
 
-Span text_view(TextStream *stream, int64_t size) {
+Excerpt text_view(TextStream *stream, int64_t size) {
     while (stream->text.size - stream->start < size && read_more(stream)) {
     }
-    return (Span){stream->text.bytes + stream->start,
-                  min64(size, stream->text.size - stream->start)};
+    return (Excerpt){stream->text.bytes + stream->start,
+                     min64(size, stream->text.size - stream->start)};
 }
 
 bool text_has(TextStream *stream, int64_t offset, const char *word) {
@@ -123,7 +124,7 @@ int64_t text_find_other(TextStream *stream, int64_t offset, const char *skipped,
 }
 
 void text_skip(TextStream *stream, int64_t size) {
-    Span text = text_view(stream, size);
+    Excerpt text = text_view(stream, size);
     const char *end = text.bytes + text.size;
     for (const char *cursor = text.bytes;
          (cursor = memchr(cursor, '\n', (size_t)(end - cursor))) != NULL; cursor++) {
@@ -133,8 +134,8 @@ void text_skip(TextStream *stream, int64_t size) {
 }
 
 void text_skip_mark(TextStream *stream) {
-    if (text_has(stream, 0, UTF8_MARK)) {
-        text_skip(stream, strlen(UTF8_MARK));
+    if (text_has(stream, 0, UTF8_BYTE_ORDER_MARK)) {
+        text_skip(stream, strlen(UTF8_BYTE_ORDER_MARK));
     }
 }
 
@@ -159,7 +160,7 @@ bool text_skip_blank_lines(TextStream *stream) {
     }
 }
 
-bool text_check_charset(TextStream *stream, Span text, Charset *charset, Record *record) {
+bool text_check_charset(TextStream *stream, Excerpt text, Charset *charset, Record *record) {
     if (memchr(text.bytes, '\0', (size_t)text.size) != NULL) {
         text_refuse_row(stream, record,
                         "the text holds a zero byte; the file is damaged, or partly UTF-16");
@@ -179,11 +180,11 @@ bool text_check_charset(TextStream *stream, Span text, Charset *charset, Record 
     return true;
 }
 
-json_object *text_new_string(TextStream *stream, Span text, Charset charset) {
+json_object *text_new_string(TextStream *stream, Excerpt text, Charset charset) {
     if (charset == CHARSET_WINDOWS_1252) {
         buffer_truncate(&stream->converted, 0);
         charset_convert_windows_1252(text, &stream->converted);
-        text = (Span){buffer_string(&stream->converted), stream->converted.size};
+        text = (Excerpt){buffer_string(&stream->converted), stream->converted.size};
     }
     return json_object_new_string_len(text.bytes, (int)text.size);
 }

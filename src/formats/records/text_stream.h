@@ -23,12 +23,12 @@ typedef struct {
 } TextStream;
 
 // Opens a stream that is zeroed but for `path` and `reporter`. `head` is the start of `source`.
-void text_open(TextStream *stream, ByteStream *source, Span head);
+void text_open(TextStream *stream, ByteStream *source, Excerpt head);
 void text_close(TextStream *stream);
 
 // The first `size` bytes, or all that are left. Like every pointer into the window, it is valid
 // until a call looks further ahead.
-Span text_view(TextStream *stream, int64_t size);
+Excerpt text_view(TextStream *stream, int64_t size);
 
 // The byte at the offset, or -1 beyond the end.
 static inline int text_peek(TextStream *stream, int64_t offset) {
@@ -60,10 +60,10 @@ bool text_skip_blank_lines(TextStream *stream);
 
 // Finds the charset of a row's text, and says when that is first Windows-1252. If the text cannot
 // be read, makes the record bad and returns false.
-bool text_check_charset(TextStream *stream, Span text, Charset *charset, Record *record);
+bool text_check_charset(TextStream *stream, Excerpt text, Charset *charset, Record *record);
 
 // The text as a JSON string.
-json_object *text_new_string(TextStream *stream, Span text, Charset charset);
+json_object *text_new_string(TextStream *stream, Excerpt text, Charset charset);
 
 // Makes the record a bad one, with this cause.
 PRINTF_LIKE(3) void text_refuse_row(TextStream *stream, Record *record, const char *format, ...);

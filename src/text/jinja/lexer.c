@@ -5,6 +5,7 @@
 
 #include "base/digit.h"
 #include "base/memory.h"
+#include "base/utf8.h"
 #include "text/jinja/strings.h"
 
 // The source has a closing zero and no other, so looking ahead needs no check of the size.
@@ -105,7 +106,7 @@ static bool lex_numbered_escape(Lexer *lexer, int64_t start, int base, int digit
     if ((base == 16 && count < digits) || character > 0x10FFFF || surrogate) {
         return fail(lexer, start, "this escape spells no character");
     }
-    jinja_append_character(&lexer->literal, (int32_t)character);
+    utf8_append_character(&lexer->literal, (int32_t)character);
     return true;
 }
 

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <utf8proc.h>
 
+#include "base/utf8.h"
 #include "formats/json.h"
 #include "text/jinja/renderer.h"
 #include "text/jinja/strings.h"
@@ -38,7 +39,7 @@ static void print_quoted(JinjaValue string, Buffer *text) {
         if (character == quote || character == '\\') {
             buffer_format(text, "\\%c", character);
         } else if (is_printable(character)) {
-            jinja_append_character(text, character);
+            utf8_append_character(text, character);
         } else if (character == '\n' || character == '\r') {
             buffer_append_string(text, character == '\n' ? "\\n" : "\\r");
         } else if (character == '\t') {

@@ -27,11 +27,6 @@ int64_t jinja_previous_offset(JinjaValue text, int64_t at) {
     return at;
 }
 
-void jinja_append_character(Buffer *buffer, int32_t character) {
-    uint8_t bytes[4];
-    buffer_append(buffer, bytes, utf8proc_encode_char(character, bytes));
-}
-
 int64_t jinja_character_count(JinjaValue text) {
     int64_t count = 0;
     for (int64_t at = 0; at < text.size; count++) {
@@ -140,12 +135,12 @@ static bool has_case(int32_t character) {
 
 static void append_lower(Buffer *buffer, int32_t character, bool ends_word) {
     if (character == CAPITAL_SIGMA && ends_word) {
-        jinja_append_character(buffer, FINAL_SIGMA);
+        utf8_append_character(buffer, FINAL_SIGMA);
         return;
     }
-    jinja_append_character(buffer, utf8proc_tolower(character));
+    utf8_append_character(buffer, utf8proc_tolower(character));
     if (character == CAPITAL_I_WITH_DOT) {
-        jinja_append_character(buffer, COMBINING_DOT);
+        utf8_append_character(buffer, COMBINING_DOT);
     }
 }
 
@@ -163,7 +158,7 @@ static void append_upper(Buffer *buffer, int32_t character, bool title) {
     }
     for (int64_t i = 0; i < count; i++) {
         int32_t titled = i == 0 ? utf8proc_totitle(folded[i]) : folded[i];
-        jinja_append_character(buffer, title ? titled : utf8proc_toupper(folded[i]));
+        utf8_append_character(buffer, title ? titled : utf8proc_toupper(folded[i]));
     }
 }
 

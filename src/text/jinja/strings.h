@@ -9,7 +9,6 @@ int32_t jinja_next_character(JinjaValue text, int64_t *at);
 // Where the character that ends at byte `at` starts.
 int64_t jinja_previous_offset(JinjaValue text, int64_t at);
 
-void jinja_append_character(Buffer *buffer, int32_t character);
 int64_t jinja_character_count(JinjaValue text);
 bool jinja_is_space(int32_t character);
 

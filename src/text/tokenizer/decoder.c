@@ -8,8 +8,6 @@
 #include "text/tokenizer/stages.h"
 #include "text/tokenizer/unicode.h"
 
-#define REPLACEMENT "\xEF\xBF\xBD"
-
 // The size of the character that `lead` starts, or 0 if it starts none.
 static int character_size(uint8_t lead) {
     if (lead < 0xC2) {
@@ -53,7 +51,7 @@ static void replace_held_bytes(Decoder *decoder, Buffer *text) {
     }
     decoder->run_is_broken = decoder->tokenizer->decoding.byte_fallback;
     for (int left = decoder->run_is_broken ? decoder->held_count : 1; left > 0; left--) {
-        emit(decoder, REPLACEMENT, sizeof REPLACEMENT - 1, text);
+        emit(decoder, UTF8_REPLACEMENT, sizeof UTF8_REPLACEMENT - 1, text);
     }
     decoder->held_count = 0;
 }

@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
+#include "base/prefix.h"
 #include "text/tokenizer/component.h"
 #include "text/tokenizer/unicode.h"
 
@@ -62,7 +63,7 @@ static void note_seam(Merges *merges, const Token *left, const Token *right) {
 static bool read_merge(Merges *merges, json_object *merge, int32_t rank,
                        const Vocabulary *vocabulary, Buffer *names, Error *error) {
     // The first line of a merges.txt, which some converters keep.
-    if (is_string(merge) && strncmp(json_object_get_string(merge), "#version", 8) == 0) {
+    if (is_string(merge) && has_prefix(json_object_get_string(merge), "#version")) {
         return true;
     }
     int64_t left_size = read_names(merge, names);

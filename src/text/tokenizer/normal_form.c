@@ -148,9 +148,7 @@ static bool cluster_equals(const Cluster *cluster, const char *source, ByteRange
 static void record_change(Cluster *cluster, ByteRange range, Rewritten *rewritten) {
     buffer_truncate(&cluster->bytes, 0);
     for (int64_t index = 0; index < cluster->entries.count; index++) {
-        uint8_t bytes[4];
-        int32_t character = entry_character(cluster->entries.items[index]);
-        buffer_append(&cluster->bytes, bytes, utf8proc_encode_char(character, bytes));
+        utf8_append_character(&cluster->bytes, entry_character(cluster->entries.items[index]));
     }
     rewritten_replace(rewritten, range, cluster->bytes.bytes, cluster->bytes.size);
 }

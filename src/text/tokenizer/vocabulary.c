@@ -3,9 +3,10 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
-#include <utf8proc.h>
 
 #include "base/integer.h"
+#include "base/prefix.h"
+#include "base/utf8.h"
 #include "text/tokenizer/unicode.h"
 
 // Printable Latin-1 spells itself. The other bytes take the characters from U+0100 on, in order:
@@ -106,9 +107,7 @@ int32_t vocabulary_find_word(const Vocabulary *vocabulary, const char *bytes, in
     }
     buffer_truncate(name, 0);
     for (int64_t index = 0; index < size; index++) {
-        uint8_t spelling[4];
-        int32_t character = character_of_byte((uint8_t)bytes[index]);
-        buffer_append(name, spelling, utf8proc_encode_char(character, spelling));
+        utf8_append_character(name, character_of_byte((uint8_t)bytes[index]));
     }
     return (int32_t)map_get(&vocabulary->model_ids, name->bytes, name->size, -1);
 }
@@ -130,7 +129,7 @@ int32_t vocabulary_fallback_id(const Vocabulary *vocabulary, int byte) {
 
 int token_fallback_byte(const Token *token) {
     const char *name = token->name;
-    bool is_byte = strncmp(name, "<0x", 3) == 0 && isxdigit((uint8_t)name[3]) &&
+    bool is_byte = has_prefix(name, "<0x") && isxdigit((uint8_t)name[3]) &&
                    isxdigit((uint8_t)name[4]) && strcmp(name + 5, ">") == 0;
     return is_byte ? (int)strtol(name + 3, NULL, 16) : -1;
 }
