@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+from collections.abc import Iterable
 from ctypes import (
     POINTER,
     Structure,
@@ -27,6 +28,7 @@ FLOAT32, BFLOAT16, INT32 = 1, 2, 3
 INPUT, OUTPUT, WEIGHT, STATE, SCRATCH = 1, 2, 3, 4, 5
 SAVED, WORKSPACE = "ingot.saved", "ingot.workspace"
 ALIGNMENT = 16
+BAD_INPUT, NO_MEMORY = 2, 3
 
 
 class IngotError(RuntimeError):
@@ -142,7 +144,17 @@ def declare(loaded: ctypes.CDLL, functions: dict[str, tuple[Any, ...]]) -> ctype
     return loaded
 
 
+def string_array(words: Iterable[str]) -> Any:
+    """An array of strings that ends with NULL."""
+    encoded = [word.encode() for word in words]
+    return (c_char_p * (len(encoded) + 1))(*encoded)
+
+
+def last_error() -> str:
+    return library().ingot_error().decode(errors="replace")
+
+
 def check(status: int) -> None:
     if status != 0:
-        kind = {2: ValueError, 3: MemoryError}.get(status, IngotError)
-        raise kind(library().ingot_error().decode(errors="replace"))
+        kind = {BAD_INPUT: ValueError, NO_MEMORY: MemoryError}.get(status, IngotError)
+        raise kind(last_error())

@@ -16,13 +16,13 @@ struct Packer {
     Spill *below;       // by window; -1 at the bottom
 };
 
-Packer *packer_create(PackingRule rule, int64_t capacity, int64_t most_items) {
+Packer *packer_create(PackingRule rule, int64_t capacity, int64_t most_windows) {
     Packer *packer = NEW(Packer);
     *packer = (Packer){rule, capacity};
     if (rule == PACK_BEST_FIT) {
         packer->occupied = NEW_ARRAY(uint64_t, capacity / 64 + 1);
         packer->top = NEW_ARRAY(int64_t, capacity);
-        packer->below = spill_create(most_items);
+        packer->below = spill_create(most_windows);
     }
     return packer;
 }

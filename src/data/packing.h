@@ -12,7 +12,7 @@ typedef enum {
 typedef struct Packer Packer;
 
 // Never NULL.
-Packer *packer_create(PackingRule rule, int64_t capacity, int64_t most_items);
+Packer *packer_create(PackingRule rule, int64_t capacity, int64_t most_windows);
 void packer_free(Packer *packer);
 
 // Returns the item's window.

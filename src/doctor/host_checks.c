@@ -106,6 +106,14 @@ void check_memory(Examination *examination) {
     }
 }
 
+static Finding *add_room(Examination *examination, const char *folder, int64_t free_bytes) {
+    if (free_bytes == INT64_MAX) {
+        return examination_add(examination, "%s, whose file system does not say what is free",
+                               folder);
+    }
+    return examination_add(examination, "%.1f GiB free for %s", gibibytes(free_bytes), folder);
+}
+
 // Judges the folder, or the nearest one above it that exists. NULL if it cannot be written.
 static Finding *check_folder(Examination *examination, const char *folder, const char *fix,
                              double *free_gib) {
@@ -115,12 +123,7 @@ static Finding *check_folder(Examination *examination, const char *folder, const
     if (access(arena_format(&arena, "%s/.", existing), W_OK | X_OK) == 0) {
         int64_t free_bytes = disk_free_bytes(existing);
         *free_gib = gibibytes(free_bytes);
-        finding = free_bytes == INT64_MAX
-                      ? examination_add(
-                            examination,
-                            "%s can be written, and its file system does not say how much is free",
-                            folder)
-                      : examination_add(examination, "%.1f GiB free for %s", *free_gib, folder);
+        finding = add_room(examination, folder, free_bytes);
     } else {
         examination_fail(examination,
                          arena_format(&arena, "%s: cannot write: %s", folder, strerror(errno)),

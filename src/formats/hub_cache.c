@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "formats/hub_download.h"
 
 HubCache hub_cache_open(Arena *arena, const char *root, const char *repository, bool is_dataset) {
     int owner_size = (int)strcspn(repository, "/");
@@ -146,8 +147,7 @@ bool hub_cache_add(const HubCache *cache, HubClient *client, const char *commit,
         return false;
     }
     int lock = take_lock(cache, file, client->reporter);
-    bool ok =
-        file_exists(path) || file_exists(blob) || hub_client_download(client, file, blob, error);
+    bool ok = file_exists(path) || file_exists(blob) || hub_download(client, file, blob, error);
     ok = ok && (file_exists(path) || link_blob(cache, file, blob, path, error));
     if (lock >= 0) {
         close(lock);

@@ -1,4 +1,4 @@
-// Talking to the hub about one repository: what a file is, and its bytes.
+// Talking to the hub about one repository: which files it has, and what each is.
 #pragma once
 
 #include "base/reporter.h"
@@ -42,7 +42,13 @@ bool hub_client_list(HubClient *client, const char *commit, json_object *names, 
 // The address of the repository's web page.
 const char *hub_client_page(const HubClient *client);
 
-// Downloads into `path`.incomplete, resuming what is there, checks it, and renames it to `path`.
-bool hub_client_download(HubClient *client, const HubFile *file, const char *path, Error *error);
+// Follows redirects. A HEAD request stops at one that describes the file itself, as the hub's
+// redirect to its storage does. `commit`, unless NULL, receives the first one that is named.
+HttpResponse hub_client_send(HubClient *client, HttpRequest request, const char **commit);
+
+// After a failed exchange: waits and returns true if another try is due, or records the error.
+bool hub_client_wait_to_retry(HubClient *client, const HubFile *file, const HttpResponse *response,
+                              int failures, Error *error);
 
 bool hub_is_commit(const char *text);
+bool hub_is_sha256(const char *text);

@@ -249,11 +249,6 @@ int64_t megatron_document_start(const Megatron *megatron, int64_t document) {
     return LOAD(int64_t, megatron->offsets, sequence) / megatron->token_size;
 }
 
-int64_t megatron_document_length(const Megatron *megatron, int64_t document) {
-    return megatron_document_start(megatron, document + 1) -
-           megatron_document_start(megatron, document);
-}
-
 static int64_t document_of_token(const Megatron *megatron, int64_t position) {
     int64_t low = 0;
     int64_t high = megatron->document_count;

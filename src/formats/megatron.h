@@ -30,7 +30,6 @@ int64_t megatron_token_count(const Megatron *megatron);
 // the count, which gives the token count. A document that was split into sentences is whole again.
 // It may be empty, and has an end-of-text token only if its writer added one.
 int64_t megatron_document_start(const Megatron *megatron, int64_t document);
-int64_t megatron_document_length(const Megatron *megatron, int64_t document);
 
 // Copies the tokens [start, start + count), which must exist, into `ids`. An id outside
 // [0, vocabulary_size) is an error that names its document.

@@ -43,7 +43,8 @@ const StoredTensor *safetensors_get(const Safetensors *tensors, const char *name
 void safetensors_release(const StoredTensor *tensor, int64_t start, int64_t size);
 void safetensors_release_elements(const StoredTensor *tensor, int64_t first, int64_t count);
 
-// A string of the (first) file's metadata, or NULL.
+// A string of the (first) file's metadata, or NULL. Only what was opened has files: this and the
+// next say nothing of the results of safetensors_of() and safetensors_recast().
 const char *safetensors_metadata(const Safetensors *tensors, const char *key);
 
 // Reads all bytes and returns the checksum that the writer gave for them.

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/hash.h"
 #include "base/integer.h"
 #include "base/memory.h"
 #include "text/tokenizer/folder.h"
@@ -14,7 +13,6 @@ struct FixedTokenizer {
     Encoder *encoder;
     Int32Array ids; // of the whole prompt
     int32_t pad_id;
-    uint64_t digest;
 };
 
 static FixedTokenizer *create(const FolderTokenizer *files, Error *error) {
@@ -22,12 +20,10 @@ static FixedTokenizer *create(const FolderTokenizer *files, Error *error) {
     if (tokenizer == NULL) {
         return NULL;
     }
-    const char *json = json_object_to_json_string_ext(files->root, JSON_C_TO_STRING_PLAIN);
     FixedTokenizer *fixed = NEW(FixedTokenizer);
     fixed->tokenizer = tokenizer;
     fixed->encoder = encoder_create(tokenizer);
     fixed->pad_id = tokenizer_token_id(tokenizer, files->pad_token.bytes);
-    fixed->digest = hash_string(json, (uint64_t)fixed->pad_id);
     return fixed;
 }
 
@@ -51,10 +47,6 @@ void fixed_tokenizer_close(FixedTokenizer *tokenizer) {
 
 int32_t fixed_tokenizer_size(const FixedTokenizer *tokenizer) {
     return tokenizer_size(tokenizer->tokenizer);
-}
-
-uint64_t fixed_tokenizer_digest(const FixedTokenizer *tokenizer) {
-    return tokenizer->digest;
 }
 
 bool fixed_tokenizer_encode(FixedTokenizer *tokenizer, const char *prompt, int64_t length,

@@ -17,9 +17,6 @@ void fixed_tokenizer_close(FixedTokenizer *tokenizer); // NULL is ignored
 // One more than the largest id.
 int32_t fixed_tokenizer_size(const FixedTokenizer *tokenizer);
 
-// Of all in the files that decides the ids, for the keys of caches.
-uint64_t fixed_tokenizer_digest(const FixedTokenizer *tokenizer);
-
 typedef struct {
     int64_t count; // of the ids before the padding, special tokens included
     bool was_cut;

@@ -14,6 +14,11 @@ enum {
     TYPE_U16 = 8,
 };
 
+static int64_t document_length(const Megatron *megatron, int64_t document) {
+    return megatron_document_start(megatron, document + 1) -
+           megatron_document_start(megatron, document);
+}
+
 // What megatron-core wrote for the documents [[7, 65535], [1]] and [[2, 3]], as uint16.
 static const char INDEX[] = "MMIDIDX\0\0"
                             "\1\0\0\0\0\0\0\0\10\3\0\0\0\0\0\0\0\3\0\0\0\0\0\0\0"
@@ -33,8 +38,8 @@ Test(megatron, the_sentences_of_a_document_are_joined) {
     Megatron *megatron = open_sample(INDEX, sizeof INDEX - 1, sizeof TOKENS - 1, &error);
     cr_assert_not_null(megatron, "%s", error.message);
     cr_assert_eq(megatron_document_count(megatron), 2);
-    cr_assert_eq(megatron_document_length(megatron, 0), 3);
-    cr_assert_eq(megatron_document_length(megatron, 1), 2);
+    cr_assert_eq(document_length(megatron, 0), 3);
+    cr_assert_eq(document_length(megatron, 1), 2);
     int32_t ids[5];
     cr_assert(megatron_read(megatron, 0, 5, 65536, ids, &error));
     cr_assert_arr_eq(ids, ((int32_t[]){7, 65535, 1, 2, 3}), sizeof ids);
@@ -106,7 +111,7 @@ Test(megatron, random_documents_are_read_back_in_every_type) {
         cr_assert_eq(megatron_document_count(megatron), COUNT);
         for (int document = 0; document < COUNT; document++) {
             int32_t ids[MAX_LENGTH];
-            cr_assert_eq(megatron_document_length(megatron, document), lengths[document]);
+            cr_assert_eq(document_length(megatron, document), lengths[document]);
             cr_assert(megatron_read(megatron, megatron_document_start(megatron, document),
                                     lengths[document], type.vocabulary_size, ids, &error));
             for (int place = 0; place < lengths[document]; place++) {
@@ -133,7 +138,7 @@ Test(megatron, tokens_past_the_reach_of_32_bits_are_read) {
 
     Megatron *megatron = megatron_open(scratch_path("large"), &error);
     cr_assert_not_null(megatron, "%s", error.message);
-    cr_assert_eq(megatron_document_length(megatron, 0), last);
+    cr_assert_eq(document_length(megatron, 0), last);
     int32_t id = 0;
     megatron_release_pages(megatron);
     cr_assert(megatron_read(megatron, megatron_document_start(megatron, 1), 1, 50, &id, &error));

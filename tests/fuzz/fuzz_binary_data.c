@@ -62,7 +62,8 @@ static void run_megatron(MappedFile index, MappedFile tokens) {
     }
     int64_t start = 0;
     for (int64_t document = 0; document < megatron_document_count(megatron); document++) {
-        int64_t length = megatron_document_length(megatron, document);
+        int64_t length = megatron_document_start(megatron, document + 1) -
+                         megatron_document_start(megatron, document);
         FUZZ_REQUIRE(megatron_document_start(megatron, document) == start && length >= 0);
         int32_t ids[UINT8_MAX];
         error.kind = ERROR_NONE;

@@ -197,18 +197,11 @@ def test_tokens_of_the_older_files(tool, folder):
     check_folder(tool, folder)
 
 
-def test_the_digest_follows_what_decides_the_ids(tool, folder, clip_folder):
-    def digest(path):
-        return ask(tool("tokenize"), path, [{"text": "", "length": 2}])[0]["digest"]
-
+def test_merges_may_end_in_spaces_and_carriage_returns(tool, folder, clip_folder):
     merges = folder / "merges.txt"
     merges.write_bytes(merges.read_bytes().replace(b"\n", b" \r\n"))
-    digests = [digest(clip_folder)]
-    assert digest(folder) == digests[0]
-    merges.write_bytes(merges.read_bytes().rsplit(b"\n", 2)[0])
-    digests.append(digest(folder))
-    edit_config(folder, pad_token="<|startoftext|>")
-    assert len({*digests, digest(folder)}) == 3
+    requests = [{"text": text, "length": 12} for text in short_texts()]
+    assert ask(tool("tokenize"), folder, requests) == ask(tool("tokenize"), clip_folder, requests)
 
 
 def write(name, text):

@@ -5,13 +5,12 @@
 //   {"ids": […], "special": true}                  -> {"text": "…"}
 // "special" adds the post-processor's tokens, or keeps special tokens in the text. The seconds are
 // the CPU's. A text encoder's folder takes other requests:
-//   {"text": "…", "length": 77} -> {"ids": […], "count": 5, "was_cut": false, "digest": "…"}
+//   {"text": "…", "length": 77} -> {"ids": […], "count": 5, "was_cut": false}
 #include <inttypes.h>
 #include <stdio.h>
 #include <time.h>
 
 #include "base/file.h"
-#include "base/hash.h"
 #include "base/memory.h"
 #include "formats/json.h"
 #include "text/fixed_length.h"
@@ -78,9 +77,8 @@ static void encode_fixed(FixedTokenizer *tokenizer, json_object *request, Error 
     int32_t *ids = NEW_ARRAY(int32_t, length);
     FixedFit fit;
     if (!error_failed(error) && fixed_tokenizer_encode(tokenizer, text, length, ids, &fit, error)) {
-        printf("{\"count\": %" PRId64 ", \"was_cut\": %s, \"digest\": \"%s\", \"ids\": [",
-               fit.count, fit.was_cut ? "true" : "false",
-               hash_text(fixed_tokenizer_digest(tokenizer)).text);
+        printf("{\"count\": %" PRId64 ", \"was_cut\": %s, \"ids\": [", fit.count,
+               fit.was_cut ? "true" : "false");
         print_ids(ids, length);
         printf("]}\n");
     }

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import torch
 
 from ingot import _library
-from ingot._library import Handle, library
+from ingot._library import Handle, library, string_array
 from ingot.torch._autocast import Arithmetic
 
 Normalization = Literal["LayerNorm", "RMSNorm"]
@@ -54,9 +54,8 @@ class Graph:
         self._operands = operands
         self._casts = arithmetic.casts
         layers = [name.removesuffix(".weight") for name in operands if name.endswith(".weight")]
-        kept = [name.encode() for name in layers if name.split(".")[-1] in arithmetic.bf16_layers]
-        names = (ctypes.c_char_p * (len(kept) + 1))(*kept)
-        self.call("set_precision", (arithmetic.recipe or "bf16").encode(), names)
+        kept = [name for name in layers if name.split(".")[-1] in arithmetic.bf16_layers]
+        self.call("set_precision", (arithmetic.recipe or "bf16").encode(), string_array(kept))
 
     def close(self) -> None:
         self.call("graph_free")

@@ -7,6 +7,7 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from ingot._library import last_error, string_array
 from ingot.triton import _native
 from ingot.triton._arguments import (
     FULL,
@@ -70,11 +71,11 @@ class Parsed:
             function.starting_line_number,
             self._resolver,
             None,
-            _native.names(function.do_not_specialize),
-            _native.names(function.do_not_specialize_on_alignment),
+            string_array(function.do_not_specialize),
+            string_array(function.do_not_specialize_on_alignment),
         )
         if native().ingot_function_parse(source, self.handle) != 0:
-            raise CompilationError(_native.last_error())
+            raise CompilationError(last_error())
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
     def _reader_of(self, name: str) -> Callable[[], Any]:

@@ -21,12 +21,23 @@ from ctypes import (
 )
 from typing import Any, NamedTuple
 
-from ingot._library import DL_CPU, DL_CUDA, DLDevice, IngotError, Listener, check, declare, library
+from ingot._library import (
+    BAD_INPUT,
+    DL_CPU,
+    DL_CUDA,
+    NO_MEMORY,
+    DLDevice,
+    IngotError,
+    Listener,
+    check,
+    declare,
+    last_error,
+    library,
+)
 from ingot.triton.errors import CompilationError, CompileTimeAssertionFailure, OutOfResources
 
 NONE, BOOL, INTEGER, UNSIGNED, REAL, STRING, TYPE, IMPORTED = range(1, 9)
 FUNCTION, TUPLE, POINTER_KIND, UNUSABLE = range(9, 13)
-BAD_INPUT, NO_MEMORY = 2, 3
 
 # An IngotArgument is packed as bytes, which is several times quicker than a Structure. Its head is
 # the kind, is_constant, the text and the device.
@@ -103,10 +114,6 @@ def native() -> ctypes.CDLL:
     return declare(library(), _FUNCTIONS)
 
 
-def last_error() -> str:
-    return native().ingot_error().decode(errors="replace")
-
-
 def error_of(status: int) -> BaseException:
     """Of the library's last failure. Only a message about source has a line with a caret."""
     message = last_error()
@@ -121,12 +128,6 @@ def error_of(status: int) -> BaseException:
     return (CompileTimeAssertionFailure if "static_assert" in message else CompilationError)(
         message
     )
-
-
-def names(words: Any) -> Any:
-    """An array of strings that ends with NULL."""
-    encoded = [word.encode() for word in words]
-    return (c_char_p * (len(encoded) + 1))(*encoded)
 
 
 @Listener

@@ -4,6 +4,7 @@ import enum
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from ingot._library import string_array
 from ingot.triton import _native
 from ingot.triton._arguments import is_tensor
 from ingot.triton._compiled import CompiledKernel
@@ -75,7 +76,7 @@ class Searcher:
         proposer = _native.Proposer(errand.guard(propose))
         search = native().ingot_kernel_search
         kernel = function.kernel_on(device)
-        errand.run(device, search, kernel, _native.names(names), proposer, None, choice)
+        errand.run(device, search, kernel, string_array(names), proposer, None, choice)
         return Config(dict(zip(names, choice.sizes, strict=False)), choice.warps, choice.stages)
 
     def _choose(self, grid: Grid, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Config:

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ingot._library import NO_MEMORY
 from ingot.triton import _native
 from ingot.triton._native import error_of, on_device
 
@@ -91,7 +92,7 @@ class Errand:
     def run(self, device: _native.Device, function: Callable[..., int], *arguments: Any) -> None:
         with on_device(device), self._announced(), self._interruptible():
             status = function(*arguments)
-            if status == _native.NO_MEMORY and device.gpu is not None:
+            if status == NO_MEMORY and device.gpu is not None:
                 sys.modules["torch"].cuda.empty_cache()  # which may hold all of the GPU's memory
                 status = function(*arguments)
         if self._raised is not None:

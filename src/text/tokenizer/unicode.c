@@ -9,7 +9,7 @@
 typedef struct {
     int32_t first;
     int32_t last;
-    int32_t stand_in;
+    int32_t other; // a character whose part each table explains, or 0
 } CharacterRange;
 
 // The tests in tests/peers hold the tables to the library, code point by code point.
@@ -39,7 +39,7 @@ static const CharacterRange INERT[] = {
 };
 
 // Characters whose category in Unicode 16 is not what it was in 14, the version of PCRE2 10.42;
-// and U+180E, which PCRE2 alone takes for white space.
+// and U+180E, which PCRE2 alone takes for white space. Each has its stand-in.
 static const CharacterRange STAND_INS[] = {
     {0x0897, 0x0897, 0x102D},    {0x0CF3, 0x0CF3, 0x102B},    {0x0ECE, 0x0ECE, 0x102D},
     {0x180E, 0x180E, 0x200B},    {0x1B4E, 0x1B4F, 0x104A},    {0x1B7F, 0x1B7F, 0x104A},
@@ -95,7 +95,8 @@ static const CharacterRange NEW_CAPITALS[] = {
     {0x16EA0, 0x16EB8, 0x16EBB},
 };
 
-// Characters that join graphemes otherwise in Unicode 17 than in 15.
+// Characters that join graphemes otherwise in Unicode 17 than in 15, with an older one that joins
+// as they now do.
 static const CharacterRange NEW_JOINERS[] = {
     {0x0897, 0x0897, 0x0301},   {0x1ACF, 0x1ADD, 0x0301},   {0x1AE0, 0x1AEB, 0x0301},
     {0x10D69, 0x10D6D, 0x0301}, {0x10EFA, 0x10EFC, 0x0301}, {0x113B8, 0x113C0, 0x0301},
@@ -123,12 +124,12 @@ bool unicode_is_inert(int32_t character) {
 
 int32_t unicode_stand_in(int32_t character) {
     const CharacterRange *range = find_range(STAND_INS, COUNT_OF(STAND_INS), character);
-    return range ? range->stand_in : character;
+    return range ? range->other : character;
 }
 
 int32_t unicode_lower(int32_t character) {
     const CharacterRange *range = find_range(NEW_CAPITALS, COUNT_OF(NEW_CAPITALS), character);
-    return range ? range->stand_in + character - range->first : utf8proc_tolower(character);
+    return range ? range->other + character - range->first : utf8proc_tolower(character);
 }
 
 static int32_t next_for_graphemes(const char *text, int64_t *offset) {
@@ -136,7 +137,7 @@ static int32_t next_for_graphemes(const char *text, int64_t *offset) {
     const CharacterRange *range = character < NEW_JOINERS[0].first
                                       ? NULL
                                       : find_range(NEW_JOINERS, COUNT_OF(NEW_JOINERS), character);
-    return range ? range->stand_in : character;
+    return range ? range->other : character;
 }
 
 int64_t unicode_grapheme_end(const char *text, int64_t start, int64_t size) {
