@@ -5,12 +5,18 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/hash.h"
+#include "base/integer.h"
 #include "base/prefix.h"
 #include "data/row_cells.h"
 #include "formats/http.h"
 #include "formats/parquet/parquet.h"
 
 #define PNG_SIGNATURE "\x89PNG\r\n\x1A\n"
+
+enum {
+    DIGESTED_END = 1 << 14 // bytes of a PNG, enough to reach past any text after its pixels
+};
 
 typedef struct {
     bool needs_images;
@@ -168,6 +174,21 @@ bool captions_load(Problems *problems, const DataSource *source, bool needs_imag
     }
     buffer_free(&loader.cell);
     return !error_failed(error);
+}
+
+// A PNG ends with a checksum of all its pixels, so its end stands for the whole.
+uint64_t captions_digest_images(const Problems *problems, Error *error) {
+    uint64_t digest = 0;
+    for (int64_t index = 0; index < problems->list.count && !error_failed(error); index++) {
+        const char *path = problems->list.items[index].image;
+        MappedFile file;
+        if (path != NULL && file_map(path, &file, error)) {
+            int64_t size = min64(file.size, DIGESTED_END);
+            digest = hash_bytes(file.bytes + file.size - size, size, digest + (uint64_t)file.size);
+            file_unmap(&file);
+        }
+    }
+    return digest;
 }
 
 void captions_add_text(Problems *problems, const char *text) {

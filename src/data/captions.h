@@ -4,8 +4,11 @@
 #include "data/problems.h"
 
 // Appends the source's rows, which it must outlive. With `needs_images`, each also gets the path of
-// a file that starts as a PNG does; the rest of that file is neither read nor in the digest.
+// a file that starts as a PNG does; the rest of that file is not read.
 bool captions_load(Problems *problems, const DataSource *source, bool needs_images, Error *error);
+
+// Of their pictures' files, in order, for which problems_statistics() has only the names.
+uint64_t captions_digest_images(const Problems *problems, Error *error);
 
 // Appends one, whose row is {"prompt": text}.
 void captions_add_text(Problems *problems, const char *text);

@@ -72,12 +72,10 @@ static bool encode_picture(Job *job, const Problem *problem, uint64_t key, float
     if (!image_read(problem->image, &image, error)) {
         return record_blame(problem->path, problem->place, error);
     }
-    Image fitted = image_cover(&image, job->autoencoder.width, job->autoencoder.height);
     float *noise = NEW_ARRAY(float, job_image_sizes(job).latents);
     flow_draw_noise(job, key, noise);
-    bool ok = autoencoder_encode(&job->autoencoder, &fitted, noise, latents, error);
+    bool ok = autoencoder_encode(&job->autoencoder, &image, noise, latents, error);
     free(noise);
-    image_free(&fitted);
     image_free(&image);
     return ok;
 }

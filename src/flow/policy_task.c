@@ -20,6 +20,7 @@ typedef struct {
     Judge judge;
     Stepper stepper;
     FailureWatch failures;
+    bool has_warned_of_gap;
     Figures figures;
 } FlowPolicy;
 
@@ -199,6 +200,22 @@ static bool learn(FlowPolicy *self, Round *round, Error *error) {
     return !error_failed(error);
 }
 
+// Later batches measure their ratios from the sampler's log-probabilities, and the clip is so small
+// that rounding alone can pass it, as in 8 bits.
+static void warn_of_gap(FlowPolicy *self, const Round *round) {
+    const Job *job = self->studio.job;
+    double gap = mean_value(round->gap);
+    double clip = fmin(job->recipe->clip_low, job->recipe->clip_high);
+    if (round->batch_count > 1 && gap > clip && !self->has_warned_of_gap) {
+        report_message(job->reporter,
+                       "warning: sampler_gap is %.2g, above the clip of %g, so later batches are "
+                       "clipped for rounding alone; give batches_per_rollout=1, or raise clip_low "
+                       "and clip_high",
+                       gap, clip);
+        self->has_warned_of_gap = true;
+    }
+}
+
 static StepResult report_step(FlowPolicy *self, const Round *round) {
     const Harvest *harvest = &round->harvest;
     Figures *figures = &self->figures;
@@ -232,6 +249,7 @@ static bool step(Task *task, StepOrder order, StepResult *result, Error *error) 
     bool is_drawn = draw(self, &round, error);
     figures_add_milliseconds(&self->figures, "rollout_ms", clock_seconds() - start);
     if (is_drawn && learn(self, &round, error)) {
+        warn_of_gap(self, &round);
         *result = report_step(self, &round);
         order.position->steps++;
     }

@@ -129,7 +129,16 @@ void autoencoder_free(Autoencoder *autoencoder) {
 
 // --- Running ---
 
-// fmaxf() makes a NaN 0.
+// An overflow would otherwise pass for a plain image, or be blamed on the transformer.
+static bool check_finite(const Frozen *half, const float *numbers, int64_t count, Error *error) {
+    for (int64_t index = 0; index < count; index++) {
+        if (!isfinite(numbers[index])) {
+            return error_set(error, ERROR_RUNTIME, "%s: its result is not finite", half->folder);
+        }
+    }
+    return true;
+}
+
 static uint8_t byte_of(float pixel) {
     return (uint8_t)lrintf(UINT8_MAX * fminf(fmaxf(pixel / 2 + 0.5F, 0), 1));
 }
@@ -141,14 +150,16 @@ bool autoencoder_decode(Autoencoder *autoencoder, const float *latents, Image *i
     executable_run(decoder);
     *image = image_create(autoencoder->width, autoencoder->height);
     float *pixels = NEW_ARRAY(float, image_bytes(image));
-    if (!executable_read(decoder, "pixels", pixels, error)) {
-        image_free(image);
-    }
-    for (int64_t index = 0; index < image_bytes(image); index++) {
+    bool decoded = executable_read(decoder, "pixels", pixels, error) &&
+                   check_finite(&autoencoder->decoder, pixels, image_bytes(image), error);
+    for (int64_t index = 0; decoded && index < image_bytes(image); index++) {
         image->pixels[index] = byte_of(pixels[index]);
     }
+    if (!decoded) {
+        image_free(image);
+    }
     free(pixels);
-    return !error_failed(error);
+    return decoded;
 }
 
 bool autoencoder_encode(Autoencoder *autoencoder, const Image *image, const float *noise,
@@ -162,7 +173,9 @@ bool autoencoder_encode(Autoencoder *autoencoder, const Image *image, const floa
     executable_write(encoder, "pixels", pixels);
     executable_write(encoder, "noise", noise);
     executable_run(encoder);
-    bool encoded = executable_read(encoder, "latents", latents, error);
+    bool encoded = executable_read(encoder, "latents", latents, error) &&
+                   check_finite(&autoencoder->encoder, latents,
+                                shape_count(latents_shape(autoencoder)), error);
     free(pixels);
     image_free(&fitted);
     return encoded;

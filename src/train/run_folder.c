@@ -69,7 +69,9 @@ static bool check_unused(RunFolder *folder, Error *error) {
             return refuse_entry(folder, path, error);
         }
     }
-    return true;
+    const char *samples = run_folder_entry(folder, RUN_SAMPLES_FOLDER);
+    return !folder->gets_pictures || !path_is_taken(samples) ||
+           refuse_entry(folder, samples, error);
 }
 
 // Keeps the record only if the run finished: an unfinished one goes by its checkpoints.
@@ -171,7 +173,7 @@ static const char *without_last_slashes(Arena *arena, const char *path) {
 
 bool run_folder_open(RunFolder *folder, const Job *job, Error *error) {
     const Recipe *recipe = job->recipe;
-    *folder = (RunFolder){.reporter = job->reporter};
+    *folder = (RunFolder){.gets_pictures = recipe_is_flow(recipe), .reporter = job->reporter};
     if (recipe->output_dir == NULL) {
         error_record(error, ERROR_INPUT, "output_dir is not set: give output_dir=FOLDER");
     }

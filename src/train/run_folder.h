@@ -24,6 +24,7 @@ typedef struct {
     CheckpointStore checkpoints; // as the run found them
     bool is_finished;            // nothing is left to do
 
+    bool gets_pictures; // only then is RUN_SAMPLES_FOLDER the run's
     bool is_locked;
     int lock;
     const Reporter *reporter;

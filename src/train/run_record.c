@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "data/captions.h"
 #include "formats/pipeline_format.h"
 #include "formats/safetensors.h"
 #include "formats/tensor_digest.h"
@@ -170,6 +171,7 @@ json_object *run_record_create(const Job *job, Error *error) {
         json_object_object_add(
             record, "pipeline",
             describe_frozen_parts(model_facts(job->model)->pipeline_folder, error));
+        add_digest(record, "pictures", captions_digest_images(&job->problems, error));
     }
     if (job->kernels != NULL) {
         add_digest(record, "kernels", job->kernels_digest);

@@ -135,6 +135,13 @@ static void compare_pipeline(const json_object *was, const json_object *is, Buff
     }
 }
 
+// Other rows would have other pictures too, which is not worth saying.
+static void compare_pictures(const json_object *before, const json_object *now, Buffer *text) {
+    if (member_differs(before, now, "pictures") && !member_differs(before, now, "dataset")) {
+        buffer_append_string(next_difference(text), "the dataset's pictures have changed");
+    }
+}
+
 static void compare_kernels(const json_object *before, const json_object *now, Buffer *text) {
     if (!member_differs(before, now, "kernels")) {
         return;
@@ -161,6 +168,7 @@ bool run_record_match(const json_object *before, const json_object *now, Error *
     compare_weights(json_member(before, "weights"), json_member(now, "weights"), &text);
     compare_pipeline(json_member(before, "pipeline"), json_member(now, "pipeline"), &text);
     compare_dataset(before, now, &text);
+    compare_pictures(before, now, &text);
     compare_kernels(before, now, &text);
     compare_config(before, now, &text);
     return refuse_differences(&text, error);

@@ -12,6 +12,7 @@ from faults import unfinished_copy
 from flow_reference import Actions, Flow, clipped_loss, load_pipeline, read_dump
 from peft import LoraConfig, get_peft_model
 from PIL import Image
+from safetensors.torch import load_file, save_file
 from tiny_models import write_rows
 
 PROMPTS = ["a red circle", "a photo of a black cat on the green square", "Dog!", "the blue dog"]
@@ -191,9 +192,8 @@ def test_grpo_samples_and_differentiates_as_pytorch_does(ingot, grpo, pipeline, 
 
     trained = dump["advantages"].isfinite()
     reward, advantages = expected_advantages(pipeline, dump, 3)
-    assert (
-        (trained.sum(1) == 2).all() and not trained[:, -1].any() and (trained != trained[0]).any()
-    )
+    assert (trained.sum(1) == 2).all() and not trained[:, -1].any()
+    assert (trained != trained[0]).any()
     assert advantages.abs().max() > 1
     assert (dump["advantages"].nanmean(1) - advantages.clamp(-1, 1)).abs().max() < 0.02
     assert runs.column(run, "reward") == pytest.approx([reward], abs=1e-4)
@@ -336,6 +336,49 @@ def test_a_damaged_picture_is_named_before_the_first_step(ingot, keys, tmp_path)
 
     assert "rows.jsonl: line 10" in result.stderr and "cut.png" in result.stderr
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.host_logic
+def test_a_users_folder_of_samples_is_not_written_into(ingot, grpo, tmp_path):
+    (tmp_path / "samples").mkdir()
+    result = ingot("train", **grpo, output_dir=tmp_path, expect=2)
+
+    assert "samples exists, and is not the work of a run" in result.stderr
+    assert list(tmp_path.rglob("*")) == [tmp_path / "samples"]
+
+
+@pytest.mark.host_logic
+def test_a_run_resumes_on_moved_pictures_but_not_on_changed_ones(ingot, keys, tmp_path):
+    keys = keys | {"task": "flow_matching", "max_steps": 1}
+    ingot("train", **keys, output_dir=tmp_path / "first")
+    moved = shutil.copytree(keys["dataset"].parent, tmp_path / "moved")
+    run = unfinished_copy(tmp_path / "first", tmp_path / "run")
+    keys |= {"dataset": moved / "rows.jsonl", "output_dir": run}
+    picture = (moved / "1.png").read_bytes()
+    shutil.copy(moved / "0.png", moved / "1.png")
+    assert "the dataset's pictures have changed" in ingot("train", **keys, expect=2).stderr
+
+    (moved / "1.png").write_bytes(picture)
+    assert "resuming from" in ingot("train", **keys).stderr
+
+
+def test_a_vae_that_overflows_gives_no_picture(ingot, keys, tmp_path):
+    model = shutil.copytree(keys["model"], tmp_path / "model")
+    file = model / "vae/diffusion_pytorch_model.safetensors"
+    weights = load_file(file)
+    weights["decoder.conv_in.weight"] = torch.full_like(weights["decoder.conv_in.weight"], 3e38)
+    save_file(weights, file)
+    result = ingot("generate", **keys | {"model": model}, output_dir=tmp_path, expect=1)
+
+    assert "vae: its result is not finite" in result.stderr
+    assert not list(tmp_path.glob("*.png"))
+
+
+@pytest.mark.host_logic
+def test_the_plan_counts_all_images_of_a_held_out_prompt(ingot, grpo):
+    few, many = (ingot.json("plan", **grpo, eval_generations=count)[0] for count in [1, 4096])
+    path_bytes = (grpo["sampling_steps"] + 1) * 24 * 16 * 4
+    assert many["host_bytes"] - few["host_bytes"] > 4000 * path_bytes
 
 
 # --- compare ---

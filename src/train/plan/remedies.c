@@ -18,6 +18,7 @@ typedef struct {
     Recipe recipe;
     Workload workload;
     Machine machine;
+    bool draws_images;
     Mesh mesh;          // that it fits in
     Buffer words;       // the change, as keys
     int64_t peak_bytes; // 0 unless it fits
@@ -88,7 +89,7 @@ static bool use_nf4(Trial *trial) {
 
 static bool shorten(Trial *trial, int64_t max_length) {
     bool samples = trial->workload.rollouts.sequences > 0; // then it would only drop prompts
-    if (samples || recipe_is_flow(&trial->recipe) || max_length < SHORTEST_SUGGESTED ||
+    if (samples || trial->draws_images || max_length < SHORTEST_SUGGESTED ||
         max_length >= trial->recipe.max_length) {
         return false;
     }
@@ -133,7 +134,8 @@ typedef struct {
 } Trials;
 
 static Trial new_trial(const Trials *all) {
-    return (Trial){*all->job->recipe, all->plan->workload, all->plan->machine};
+    return (Trial){*all->job->recipe, all->plan->workload, all->plan->machine,
+                   model_draws_images(all->job->model)};
 }
 
 // Finds the longest power of two that fits, if the shortest does.
@@ -234,6 +236,13 @@ static void offer(Trial *trial, Buffer *text) {
     buffer_free(&trial->words);
 }
 
+static const char *last_word(const Job *job) {
+    return model_draws_images(job->model) ? "Nor would it fit with LoRA and NF4: it takes smaller "
+                                            "images, fewer at a time, or more memory."
+                                          : "Nor would it fit with LoRA, NF4 and short rows: it "
+                                            "takes a smaller model, or more memory.";
+}
+
 static void list_remedies(const Plan *plan, const Job *job, Buffer *text) {
     Trials all = {plan, job};
     thread_pool_run(job->threads, TRIALS, try_one, &all);
@@ -249,8 +258,7 @@ static void list_remedies(const Plan *plan, const Job *job, Buffer *text) {
         offer(&everything, &list);
     }
     buffer_append_string(text, list.size > 0 ? "Each of these has been planned, and would fit:"
-                                             : "Nor would it fit with LoRA, NF4 and short rows: it "
-                                               "takes a smaller model, or more memory.");
+                                             : last_word(job));
     buffer_append_string(text, buffer_string(&list));
     buffer_free(&list);
 }

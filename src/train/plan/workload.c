@@ -100,6 +100,8 @@ Workload workload_of_images(const Job *job) {
     int64_t group = has_groups ? recipe->num_generations : 1;
     int64_t prompts = min64(recipe_prompts_per_step(recipe), problems);
     int64_t units = min64(recipe->batch_size, problems) * group * job_trained_times(job);
+    // An evaluation draws all images of a prompt together, however few a step has.
+    int64_t images = max64(prompts * group, recipe_eval_generations(recipe));
     BatchSize unit = job_image_sizes(job).unit;
     return (Workload){
         .training = {unit, units},
@@ -107,8 +109,8 @@ Workload workload_of_images(const Job *job) {
         .steps = job->problems.list.count > 0
                      ? rate_schedule_from_recipe(recipe, job_rollouts_per_epoch(job)).total_steps
                      : max64(recipe->max_steps, 0),
-        .evaluation = {unit, prompts * group},
-        .host_bytes = image_host_bytes(job, prompts, prompts * group),
+        .evaluation = {unit, images},
+        .host_bytes = image_host_bytes(job, prompts, images),
     };
 }
 
