@@ -23,6 +23,19 @@ def test_views_are_used_where_they_lie(device):
     assert not memory[:3].any() and not memory[304:].any()
 
 
+def test_the_cpu_loads_a_whole_block_before_it_stores_to_addresses_that_repeat():
+    @triton.jit
+    def increment(wrapped, windows, stride):
+        places = wrapped + tl.arange(0, 128) % 32
+        tl.store(places, tl.load(places) + 1)
+        rows = windows + stride * tl.arange(0, 4)[:, None] + tl.arange(0, 16)
+        tl.store(rows, tl.load(rows) + 1)
+
+    wrapped, windows = torch.zeros(32), torch.zeros(22)
+    increment[(1,)](wrapped, windows, 2)
+    assert wrapped.eq(1).all() and windows.eq(1).all()
+
+
 def test_an_empty_grid_does_nothing(device):
     empty = torch.empty(0, device=device)
     out = torch.zeros(4, device=device)

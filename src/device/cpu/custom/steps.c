@@ -51,12 +51,13 @@ static void trace_pointers(Former *former) {
     }
 }
 
+// Only one whole run is sure to: shorter ones may repeat, as after `% n`, and rows may overlap.
 static bool has_distinct_addresses(const LoopPlan *plan, TileValue access) {
     const TileInstruction *instruction = tile_at(plan->kernel, access);
-    TileValue addresses = instruction->operands[0];
-    return plan->facts[addresses].along[plan->places[access].axis].step != 0 &&
-           tile_shape_size(tile_at(plan->kernel, addresses)->shape) ==
-               tile_shape_size(instruction->shape);
+    int axis = plan->places[access].axis;
+    Run run = plan->facts[instruction->operands[0]].along[axis];
+    return run.step != 0 && run.length >= instruction->shape.extent[axis] &&
+           loop_plan_row_count(plan, access) == 1;
 }
 
 // Whether two accesses can take turns piece by piece. Those through one parameter can if each

@@ -2,8 +2,8 @@
 // argument's memory in another spread, and one of the two accesses writes, a barrier keeps them in
 // order.
 //
-// Two things are left to the user's own barriers: arguments that overlap, and addresses that a
-// loop moves by less than their block covers.
+// Three things are left to the user's own barriers: arguments that overlap, addresses that repeat
+// within a block, and those that a loop moves by less than their block covers.
 #include "base/memory.h"
 #include "device/cuda/custom/plan.h"
 
