@@ -91,6 +91,8 @@ def test_integers_wrap_divide_and_shift(probe, bits, count, warps):
         same(*operations, *(["tl.umulhi(x, y)"] if bits > 8 else [])),
         "a, b = x <= y, x % 3 != 0",
         same("a & b", "a | b", "a ^ b", "~a", "a == b", "a > b"),
+        # The result has no sign, and yet the first operand's is shifted in.
+        same("x.to(tl.int8) >> (y & 7)", "x.to(tl.int16) >> (y & 7).to(tl.uint16)"),
         # A narrow value wraps before it is widened, and not only when it is stored.
         same("(x.to(tl.int16) * 77).to(tl.int64)", "(x.to(tl.uint16) - 9) // 5", "(x + y) > x"),
         first=any_bits(count, f"int{bits}"),

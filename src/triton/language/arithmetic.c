@@ -136,6 +136,15 @@ static Object of_bools(Lowering *self, AstOperator op, Object a, Object b) {
     return tl_cast(self, tl_binary(self, AST_BIT_AND, result, tl_integer(1)), (Type){TRITON_I1});
 }
 
+// A narrow unsigned integer, held with its top bit extended as if that were a sign.
+static Object sign_extended(Lowering *self, Object x) {
+    if (!tl_is(x.type, TRITON_U8) && !tl_is(x.type, TRITON_U16)) {
+        return x;
+    }
+    Type with_sign = {tl_is(x.type, TRITON_U8) ? TRITON_I8 : TRITON_I16};
+    return tl_like(x, tl_cast(self, x, with_sign).tile);
+}
+
 static Object of_numbers(Lowering *self, AstOperator op, Object a, Object b) {
     // A shift goes by the sign of the first operand that is a tensor, before any promotion.
     Type shifted = a.kind == OBJECT_TENSOR ? a.type : b.type;
@@ -150,8 +159,8 @@ static Object of_numbers(Lowering *self, AstOperator op, Object a, Object b) {
     if (tl_is(a.type, TRITON_I1) && op < AST_BIT_AND) {
         return of_bools(self, op, a, b);
     }
-    return of_integers(self, op, a, b,
-                       tl_info(op == AST_SHIFT_RIGHT ? shifted : a.type)->is_signed);
+    bool is_signed = tl_info(op == AST_SHIFT_RIGHT ? shifted : a.type)->is_signed;
+    return of_integers(self, op, is_signed ? sign_extended(self, a) : a, b, is_signed);
 }
 
 // --- Pointers ---
