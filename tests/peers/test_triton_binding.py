@@ -3,6 +3,7 @@
 import enum
 import math
 import re
+import subprocess
 import threading
 import types
 import weakref
@@ -390,6 +391,33 @@ WITHOUT_TRITON = """
     find = PathFinder.find_spec
     PathFinder.find_spec = lambda name, *rest: None if name == "triton" else find(name, *rest)
 """
+
+
+def test_floats_keep_their_point_in_a_locale_with_a_decimal_comma(tmp_path):
+    (tmp_path / "characters").write_text("CHARMAP\n<U002C> \\x2c\nEND CHARMAP\n")
+    (tmp_path / "rules").write_text(
+        'LC_NUMERIC\ndecimal_point "<U002C>"\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
+    )
+    # It complains of all that is left out, and writes the locale anyway.
+    command = ["localedef", "--force", "-f", "./characters", "-i", "./rules", "./comma"]
+    subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
+    source = """
+    import locale
+    import numpy as np
+    import ingot.triton as triton
+    import ingot.triton.language as tl
+
+    @triton.jit
+    def scale(x_ptr):
+        tl.static_assert(str(0.5) == "0.5")
+        tl.store(x_ptr, tl.load(x_ptr) * 1.5 + float("0.25"))
+
+    locale.setlocale(locale.LC_NUMERIC, "comma")
+    x = np.ones(1, np.float32)
+    scale[(1,)](x)
+    print(locale.str(x.item()))
+    """
+    assert run_script(tmp_path / "comma.py", source, LOCPATH=str(tmp_path)) == "1,75\n"
 
 
 def test_it_needs_neither_triton_nor_pytorch(tmp_path):

@@ -1,8 +1,8 @@
 // Values in words.
 
 #include <inttypes.h>
-#include <stdlib.h>
 
+#include "tile/decimal.h"
 #include "triton/evaluate/lowering.h"
 #include "triton/language/builtin.h"
 
@@ -32,11 +32,11 @@ static const char *integer_text(Lowering *self, Integer integer) {
 }
 
 static const char *real_text(Lowering *self, double real) {
-    const char *text = tl_format(self, "%.15g", real);
-    if (strtod(text, NULL) != real) {
-        text = tl_format(self, "%.17g", real);
+    const char *text = decimal_format(self->arena, "%.15g", real);
+    if (decimal_read(text, NULL) != real) {
+        text = decimal_format(self->arena, "%.17g", real);
     }
-    return strpbrk(text, ".en") != NULL ? text : tl_format(self, "%s.0", text);
+    return tl_format(self, "%s%s", text, strpbrk(text, ".en") != NULL ? "" : ".0");
 }
 
 static const char *items_text(Lowering *self, Object value) {

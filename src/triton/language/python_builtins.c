@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "tile/decimal.h"
 #include "triton/language/builtin.h"
 
 static Object identity(Lowering *self, const Call *call) {
@@ -14,7 +15,7 @@ static Object number_argument(Lowering *self, const Call *call) {
     Object x = call->arguments[0];
     if (x.kind == OBJECT_STRING && strpbrk(x.text, "xX(") == NULL) {
         char *end;
-        double real = strtod(x.text, &end);
+        double real = decimal_read(x.text, &end);
         tl_spend(self, (end - x.text) / 16);
         x = end != x.text && *end == '\0' ? tl_real(real) : x;
     }

@@ -1,12 +1,11 @@
 #include "triton/syntax/literal.h"
 
-#include <locale.h>
-#include <stdlib.h>
 #include <strings.h>
 #include <utf8proc.h>
 
 #include "base/digit.h"
 #include "base/memory.h"
+#include "tile/decimal.h"
 
 // --- Numbers ---
 
@@ -76,10 +75,7 @@ static double read_real(Excerpt number) {
     for (int64_t i = 0; i < number.size; i++) {
         buffer_append(&digits, number.bytes + i, number.bytes[i] != '_');
     }
-    // A program that loads the library may have a locale with a decimal comma.
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    double value = strtod_l(buffer_string(&digits), NULL, plain);
-    freelocale(plain);
+    double value = decimal_read(buffer_string(&digits), NULL);
     buffer_free(&digits);
     return value;
 }
