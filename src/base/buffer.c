@@ -43,6 +43,12 @@ void buffer_format(Buffer *buffer, const char *format, ...) {
     va_end(arguments);
 }
 
+void buffer_format_line(Buffer *buffer, int depth, const char *format, va_list arguments) {
+    buffer_format(buffer, "%*s", 4 * depth, "");
+    buffer_format_list(buffer, format, arguments);
+    buffer_append_byte(buffer, '\n');
+}
+
 const char *buffer_string(const Buffer *buffer) {
     return buffer->bytes ? buffer->bytes : "";
 }

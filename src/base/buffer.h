@@ -18,6 +18,9 @@ void buffer_append_string(Buffer *buffer, const char *text);
 PRINTF_LIKE(2) void buffer_format(Buffer *buffer, const char *format, ...);
 void buffer_format_list(Buffer *buffer, const char *format, va_list arguments);
 
+// A line of source code, with four spaces before it for each level of `depth`.
+void buffer_format_line(Buffer *buffer, int depth, const char *format, va_list arguments);
+
 // Adds `size` unwritten bytes, and returns the first of them.
 char *buffer_extend(Buffer *buffer, int64_t size);
 

@@ -27,12 +27,10 @@ typedef struct {
 #define WORDS(printer, ...) arena_format(&(printer)->words, __VA_ARGS__)
 
 PRINTF_LIKE(2) static void line(Printer *printer, const char *format, ...) {
-    buffer_format(printer->text, "%*s", 4 * printer->depth, "");
     va_list arguments;
     va_start(arguments, format);
-    buffer_format_list(printer->text, format, arguments);
+    buffer_format_line(printer->text, printer->depth, format, arguments);
     va_end(arguments);
-    buffer_append_byte(printer->text, '\n');
 }
 
 // --- The layout ---

@@ -14,12 +14,10 @@ enum {
 
 void lines_add(Lines *lines, const char *format, ...) {
     lines->depth -= format[0] == '}';
-    buffer_format(lines->buffer, "%*s", 4 * lines->depth, "");
     va_list arguments;
     va_start(arguments, format);
-    buffer_format_list(lines->buffer, format, arguments);
+    buffer_format_line(lines->buffer, lines->depth, format, arguments);
     va_end(arguments);
-    buffer_append_byte(lines->buffer, '\n');
     lines->depth += format[strlen(format) - 1] == '{';
 }
 

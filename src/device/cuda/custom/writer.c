@@ -7,28 +7,22 @@
 #include "device/cuda/custom/expression.h"
 #include "device/cuda/custom/shared.h"
 
-static void indent(Scope *scope) {
-    buffer_format(&scope->text, "%*s", 4 * scope->depth, "");
-}
-
 void write_line(Writer *writer, const char *format, ...) {
-    indent(writer->scope);
     va_list arguments;
     va_start(arguments, format);
-    buffer_format_list(&writer->scope->text, format, arguments);
+    buffer_format_line(&writer->scope->text, writer->scope->depth, format, arguments);
     va_end(arguments);
-    buffer_append_byte(&writer->scope->text, '\n');
 }
 
 const char *write_variable(Writer *writer, const char *type, const char *format, ...) {
     const char *name = WORDS(writer, "t%" PRId64, writer->name_count++);
-    indent(writer->scope);
-    buffer_format(&writer->scope->text, "%s %s = ", type, name);
+    Buffer value = {0};
     va_list arguments;
     va_start(arguments, format);
-    buffer_format_list(&writer->scope->text, format, arguments);
+    buffer_format_list(&value, format, arguments);
     va_end(arguments);
-    buffer_append_string(&writer->scope->text, ";\n");
+    write_line(writer, "%s %s = %s;", type, name, value.bytes);
+    buffer_free(&value);
     return name;
 }
 
