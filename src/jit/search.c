@@ -6,6 +6,7 @@
 #include "device/tuning.h"
 #include "jit/sweep.h"
 #include "jit/tune.h"
+#include "tile/custom.h"
 #include "tile/footprint.h"
 
 enum {
@@ -111,15 +112,6 @@ static const JitVariant *find_start(JitKernel *kernel, Searcher *searcher, JitCa
 
 // --- The search ---
 
-static bool has_dot(const JitVariant *variant) {
-    const TileKernel *tile = &variant->lowered.tile;
-    bool found = false;
-    for (TileValue value = 1; value < tile->instructions.count; value++) {
-        found |= tile_at(tile, value)->code == TILE_DOT;
-    }
-    return found;
-}
-
 static bool sweep_options(Searcher *searcher, Error *error) {
     static const int32_t WARPS[] = {1, 2, 4, 8, 16};
     static const int32_t STAGES[] = {2, 3, 4};
@@ -190,7 +182,7 @@ static bool run_search(JitKernel *kernel, Searcher *searcher, const JitCall *cal
                        const JitVariant *first, Error *error) {
     if (prober_open(&searcher->prober, kernel, call, error)) {
         searcher->longest = longest_tensor(&searcher->prober);
-        searcher->has_dot = has_dot(first);
+        searcher->has_dot = tile_contains(&first->lowered.tile, TILE_DOT);
         if (sweep_sizes(searcher, error) && first->device->kind == DEVICE_CUDA) {
             sweep_options(searcher, error);
         }

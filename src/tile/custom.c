@@ -91,8 +91,7 @@ TileValue tile_hint(TileKernel *kernel, TileValue x, TileHint hint, int axis, in
     return tile_add_pure(kernel, instruction);
 }
 
-// Pairs the axes of two shapes by their extents, keeping the order of those above 1.
-static bool match_axes(TileShape from, TileShape to, int sources[TILE_RANK]) {
+bool tile_match_axes(TileShape from, TileShape to, int sources[TILE_RANK]) {
     int next[2] = {0, 0}; // where to look for an axis of extent 1, and for a longer one
     for (int axis = 0; axis < TILE_RANK; axis++) {
         bool is_long = to.extent[axis] > 1;
@@ -109,7 +108,7 @@ static bool match_axes(TileShape from, TileShape to, int sources[TILE_RANK]) {
 
 TileValue tile_reshape(TileKernel *kernel, TileValue x, TileShape shape) {
     int sources[TILE_RANK];
-    if (match_axes(tile_at(kernel, x)->shape, shape, sources)) {
+    if (tile_match_axes(tile_at(kernel, x)->shape, shape, sources)) {
         return tile_permute(kernel, x, sources);
     }
     TileInstruction instruction = like(kernel, TILE_RESHAPE, x);
@@ -178,7 +177,7 @@ TileValue tile_dot(TileKernel *kernel, TileValue a, TileValue b, TileValue adden
 
 static TileInstruction accessing(const TileKernel *kernel, TileCode code, TileAccess access,
                                  TileValue value) {
-    DType dtype = dtype_is_code(access.dtype) ? DTYPE_F32 : tile_value_type(access.dtype);
+    DType dtype = tile_access_value_type(access.dtype);
     TileInstruction instruction =
         tile_over(kernel, code, dtype, access.addresses, access.mask, value);
     instruction.integer = access.dtype;
@@ -238,6 +237,23 @@ bool tile_is_elementwise(TileCode code) {
 
 bool tile_has_body(TileCode code) {
     return code == TILE_FOR || code == TILE_IF || code == TILE_LOOP;
+}
+
+bool tile_is_zero(const TileKernel *kernel, TileValue value) {
+    const TileInstruction *instruction = tile_at(kernel, value);
+    if (instruction->code == TILE_POINTWISE && instruction->op == OP_COPY) {
+        return tile_is_zero(kernel, instruction->operands[0]);
+    }
+    return instruction->code == TILE_CONSTANT && instruction->integer == 0 &&
+           instruction->real == 0;
+}
+
+bool tile_contains(const TileKernel *kernel, TileCode code) {
+    bool has = false;
+    for (TileValue value = 1; value < kernel->instructions.count; value++) {
+        has |= tile_at(kernel, value)->code == code;
+    }
+    return has;
 }
 
 int32_t *tile_count_uses(const TileKernel *kernel) {

@@ -95,6 +95,11 @@ typedef struct {
     TileValue mask;      // or 0
 } TileAccess;
 
+// The type of the values that such memory gives and takes.
+static inline DType tile_access_value_type(DType dtype) {
+    return dtype_is_code(dtype) ? DTYPE_F32 : tile_value_type(dtype);
+}
+
 TileKernel tile_custom_create(void);
 
 // In lower case, such as "shift_left" and "exp2".
@@ -106,6 +111,10 @@ TileValue tile_constant(TileKernel *kernel, DType dtype, double real); // f32 or
 TileValue tile_function(TileKernel *kernel, TileFunction function, TileValue a, TileValue b,
                         TileValue c);
 TileValue tile_hint(TileKernel *kernel, TileValue x, TileHint hint, int axis, int64_t amount);
+
+// Whether two shapes differ only in where their axes of extent 1 are. If so, `sources` is the
+// permutation that leads from the one to the other.
+bool tile_match_axes(TileShape from, TileShape to, int sources[TILE_RANK]);
 
 // The same elements in the same order. A move of extents among axes becomes a TILE_PERMUTE.
 TileValue tile_reshape(TileKernel *kernel, TileValue x, TileShape shape);
@@ -165,6 +174,12 @@ bool tile_has_body(TileCode code);
 static inline bool tile_is_access(TileCode code) {
     return code == TILE_LOAD_AT || code == TILE_STORE_AT || code == TILE_ATOMIC;
 }
+
+// Whether it is the constant 0, or a broadcast of that.
+bool tile_is_zero(const TileKernel *kernel, TileValue value);
+
+// Whether the kernel has such an instruction.
+bool tile_contains(const TileKernel *kernel, TileCode code);
 
 // By value, how many operands name it. Release with free().
 int32_t *tile_count_uses(const TileKernel *kernel);

@@ -13,7 +13,8 @@ static int64_t divisor_of(int64_t integer) {
     return greatest_common_divisor(integer % LARGEST_DIVISOR, LARGEST_DIVISOR);
 }
 
-int64_t run_divisor(Run run, int64_t length) {
+// What divides the first element of each run, if they are cut down to `length`.
+static int64_t run_divisor(Run run, int64_t length) {
     return length < run.length ? min64(run.divisor, divisor_of(run.step * length)) : run.divisor;
 }
 

@@ -26,9 +26,6 @@ typedef struct {
 // By value; those of value 0 are of a mask that is all true. Release with free().
 RunFacts *tile_analyze_runs(const TileKernel *kernel);
 
-// What divides the first element of each run, if they are cut down to `length`.
-int64_t run_divisor(Run run, int64_t length);
-
 // How many neighbours along an axis have this step between them.
 static inline int32_t run_length_with(Run run, int64_t step) {
     return run.step == step ? run.length : 1;

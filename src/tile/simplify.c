@@ -143,14 +143,6 @@ static void note_shift(Simplifier *simplifier, TileValue value) {
     }
 }
 
-static bool is_zero(const TileKernel *kernel, TileValue value) {
-    const TileInstruction *instruction = tile_at(kernel, value);
-    if (instruction->code == TILE_POINTWISE && instruction->op == OP_COPY) {
-        return is_zero(kernel, instruction->operands[0]);
-    }
-    return instruction->code == TILE_CONSTANT && instruction->real == 0;
-}
-
 // `sum` is in the new kernel's values, and becomes a dot if it can.
 static void fold_into_dot(const Simplifier *simplifier, TileValue value, TileInstruction *sum) {
     const TileCopy *copy = &simplifier->copy;
@@ -160,7 +152,7 @@ static void fold_into_dot(const Simplifier *simplifier, TileValue value, TileIns
         if (dot.code == TILE_DOT && simplifier->uses[old] == 1 &&
             tile_at(copy->old, old)->region == tile_at(copy->old, value)->region &&
             tile_shape_size(dot.shape) == tile_shape_size(sum->shape) &&
-            is_zero(&copy->kernel, dot.operands[2])) {
+            tile_is_zero(&copy->kernel, dot.operands[2])) {
             dot.operands[2] = sum->operands[1 - side];
             *sum = dot;
         }

@@ -496,7 +496,7 @@ static bool needs_all_pieces(TileCode code) {
 static bool is_piecewise(const Printer *printer, TileValue value) {
     const TileInstruction *instruction = tile_at(printer->kernel, value);
     return !needs_all_pieces(instruction->code) &&
-           memcmp(&instruction->shape, &printer->largest, sizeof(TileShape)) == 0;
+           tile_same_shape(instruction->shape, printer->largest);
 }
 
 static void print_run(Printer *printer, Int32Array *run) {

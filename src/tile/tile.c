@@ -204,7 +204,7 @@ TileValue tile_broadcast(TileKernel *kernel, TileValue x, TileShape shape) {
     TileInstruction instruction = tile_over(kernel, TILE_POINTWISE, type_of(kernel, x), x, 0, 0);
     instruction.op = OP_COPY;
     instruction.shape = tile_widest(instruction.shape, shape);
-    bool is_same = memcmp(&instruction.shape, &tile_at(kernel, x)->shape, sizeof shape) == 0;
+    bool is_same = tile_same_shape(instruction.shape, tile_at(kernel, x)->shape);
     return is_same ? x : tile_add_pure(kernel, instruction);
 }
 

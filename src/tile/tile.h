@@ -140,6 +140,10 @@ static inline bool tile_is_scalar(const TileKernel *kernel, TileValue value) {
     return tile_shape_size(tile_at(kernel, value)->shape) == 1;
 }
 
+static inline bool tile_same_shape(TileShape a, TileShape b) {
+    return a.extent[0] == b.extent[0] && a.extent[1] == b.extent[1] && a.extent[2] == b.extent[2];
+}
+
 // The least shape to which both broadcast.
 TileShape tile_widest(TileShape a, TileShape b);
 
@@ -199,7 +203,8 @@ TileValue tile_variable(TileKernel *kernel, TileValue initial, TileShape shape);
 TileValue tile_read(TileKernel *kernel, TileValue variable);
 void tile_assign(TileKernel *kernel, TileValue variable, TileValue value);
 
-// Opens a loop over scalars, which all threads run together, and returns its counter.
+// Opens a loop over scalars, which all threads run together, and returns its counter. The step is
+// positive.
 TileValue tile_for(TileKernel *kernel, TileValue start, TileValue end, int64_t step);
 
 // Closes the innermost loop or `if`.

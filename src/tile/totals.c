@@ -96,8 +96,7 @@ static TileValue reduce_for(Rewriter *rewriter, TileValue variable, TileValue x)
     if (source->code == TILE_POINTWISE && source->op == OP_COPY) {
         return reduce_for(rewriter, variable, source->operands[0]);
     }
-    bool is_zero = source->code == TILE_CONSTANT && source->integer == 0 && source->real == 0;
-    if (total.op == OP_ADD && !is_zero) {
+    if (total.op == OP_ADD && !tile_is_zero(kernel, x)) {
         x = tile_broadcast(kernel, x, tile_at(rewriter->copy.old, variable)->shape);
     }
     return tile_reduce(kernel, total.op, x, total.axis);

@@ -6,8 +6,7 @@
 #include "triton/language/tensor.h"
 
 static DType held_type(TritonType type) {
-    DType dtype = triton_type_dtype(type);
-    return dtype_is_code(dtype) ? DTYPE_F32 : tile_value_type(dtype);
+    return tile_access_value_type(triton_type_dtype(type));
 }
 
 TritonType tl_natural_type(Lowering *self, Object number) {

@@ -31,7 +31,8 @@ TileAccess tl_access(Lowering *self, Target target, AccessKind kind) {
     return access;
 }
 
-static bool is_zero(const TileKernel *tile, TileValue value) {
+// What a masked load gives by itself.
+static bool is_positive_zero(const TileKernel *tile, TileValue value) {
     const TileInstruction *instruction = tile_at(tile, value);
     return instruction->code == TILE_CONSTANT && instruction->integer == 0 &&
            instruction->real == 0 && !signbit(instruction->real);
@@ -43,7 +44,7 @@ static Object with_other(Lowering *self, Object loaded, Object mask, Object othe
     }
     other = tl_cast(self, tl_to_tensor(self, other), loaded.type);
     loaded.shape = tl_common_shape(self, loaded.shape, other.shape);
-    return is_zero(self->tile, other.tile) ? loaded : tl_where(self, mask, loaded, other);
+    return is_positive_zero(self->tile, other.tile) ? loaded : tl_where(self, mask, loaded, other);
 }
 
 Object tl_load(Lowering *self, Target target, Object other) {

@@ -64,31 +64,13 @@ TileValue tl_whole(Lowering *self, Object tensor) {
     return tile_broadcast(self->tile, tensor.tile, tensor.shape.tile);
 }
 
-// If the shapes differ only in axes of extent 1, finds where each of the other axes comes from.
-static bool find_sources(TileShape from, TileShape to, int sources[TILE_RANK]) {
-    bool is_taken[TILE_RANK] = {false};
-    for (int axis = 0; axis < TILE_RANK; axis++) {
-        int source = 0;
-        while (source < TILE_RANK &&
-               (is_taken[source] || (from.extent[source] > 1) != (to.extent[axis] > 1))) {
-            source++;
-        }
-        if (source == TILE_RANK || from.extent[source] != to.extent[axis]) {
-            return false;
-        }
-        is_taken[source] = true;
-        sources[axis] = source;
-    }
-    return true;
-}
-
 Object tl_reshape(Lowering *self, Object tensor, BlockShape shape) {
     if (tile_shape_size(shape.tile) != tile_shape_size(tensor.shape.tile)) {
         tl_refuse(self, "the shapes %s and %s differ in their number of elements",
                   tl_shape_text(self, tensor.shape), tl_shape_text(self, shape));
     }
     int sources[TILE_RANK];
-    if (find_sources(tensor.shape.tile, shape.tile, sources)) {
+    if (tile_match_axes(tensor.shape.tile, shape.tile, sources)) {
         tensor.tile = tile_permute(self->tile, tensor.tile, sources);
     } else if (!tile_is_scalar(self->tile, tensor.tile)) {
         tensor.tile = tile_reshape(self->tile, tl_whole(self, tensor), shape.tile);

@@ -46,7 +46,7 @@ static void define_type(DType dtype, bool is_accessed, Buffer *source) {
         buffer_format(source, "DEFINE_FP8(%s)\n", dtype_name(dtype));
     }
     if (is_accessed) {
-        DType held = dtype_is_code(dtype) ? DTYPE_F32 : tile_value_type(dtype);
+        DType held = tile_access_value_type(dtype);
         buffer_format(source, "DEFINE_ACCESSES(%s, %s, %s, %" PRId64 ")\n",
                       spell_memory_type(dtype), spell_type(held),
                       dtype_size(dtype) == 8 ? "ANY" : "NARROW", 8 * dtype_size(dtype));
@@ -79,9 +79,8 @@ static void write_control(const TileKernel *kernel, TileValue value, Lines *line
     const TileValue *operands = instruction->operands;
     switch (instruction->code) {
     case TILE_FOR: // the count is wide, so that its last step cannot wrap around
-        lines_add(lines, "for (i64 c%d = v%d; c%d %c v%d; c%d += %" PRId64 ") {", value,
-                  operands[0], value, instruction->integer > 0 ? '<' : '>', operands[1], value,
-                  instruction->integer);
+        lines_add(lines, "for (i64 c%d = v%d; c%d < v%d; c%d += %" PRId64 ") {", value, operands[0],
+                  value, operands[1], value, instruction->integer);
         lines_add(lines, "%s v%d = c%d;", spell_type(instruction->dtype), value, value);
         break;
     case TILE_IF:

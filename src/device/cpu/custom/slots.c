@@ -77,7 +77,7 @@ static bool may_overwrite(const LoopPlan *plan, TileValue member, TileValue old)
     bool may = mine->code != TILE_REDUCE && theirs->code != TILE_VARIABLE &&
                plan->places[old].step < place->step && plan->places[old].axis == place->axis &&
                lane_bytes(mine->dtype) == lane_bytes(theirs->dtype) &&
-               memcmp(&mine->shape, &theirs->shape, sizeof mine->shape) == 0;
+               tile_same_shape(mine->shape, theirs->shape);
     bool is_written = false;
     for (int64_t index = 0; may && index < members->count; index++) {
         may = !loop_plan_reads(plan, members->items[index], old, is_written);

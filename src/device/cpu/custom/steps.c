@@ -145,7 +145,7 @@ static int32_t find_nest(LoopPlan *plan, TileValue member, int64_t deadline) {
     for (int64_t index = divide_up(deadline, 2); index < plan->steps.count; index++) {
         const Step *step = &plan->steps.items[index];
         if (step->kind == STEP_NEST && step->axis == wanted.axis &&
-            memcmp(&step->shape, &wanted.shape, sizeof wanted.shape) == 0) {
+            tile_same_shape(step->shape, wanted.shape)) {
             return (int32_t)index;
         }
     }

@@ -73,8 +73,7 @@ static TileValue find_fetcher(const LoopPlan *plan, TileValue access, FetcherKin
             (kind != FETCHER_STRANGER && region_of(plan, other) != region_of(plan, nest))) {
             continue;
         }
-        bool is_alike = other->axis == nest->axis &&
-                        memcmp(&other->shape, &nest->shape, sizeof nest->shape) == 0;
+        bool is_alike = other->axis == nest->axis && tile_same_shape(other->shape, nest->shape);
         TileValue dot = first_dot(plan, other);
         if (kind == FETCHER_DOT ? dot != 0 : is_alike && dot == 0) {
             return dot != 0 ? dot : other->members.items[0];

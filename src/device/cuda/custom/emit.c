@@ -143,22 +143,15 @@ static void write_instruction(Writer *writer, TileValue value) {
 
 // --- The whole kernel ---
 
-static bool has_code(const TileKernel *kernel, TileCode code) {
-    bool has = false;
-    for (TileValue value = 1; value < kernel->instructions.count; value++) {
-        has |= tile_at(kernel, value)->code == code;
-    }
-    return has;
-}
-
 // Only the parts of the prelude that are needed, as reading them takes time.
 static void assemble(const Writer *writer, Buffer *source) {
     const TileKernel *kernel = writer->kernel;
     buffer_append_string(source, embedded_cuda_custom_machine);
-    buffer_append_string(source, has_code(kernel, TILE_DOT) ? embedded_cuda_custom_dots : "");
+    buffer_append_string(source, tile_contains(kernel, TILE_DOT) ? embedded_cuda_custom_dots : "");
     buffer_append_string(source, buffer_string(&writer->instructions));
     buffer_append_string(source, embedded_cuda_custom_prelude);
-    buffer_append_string(source, has_code(kernel, TILE_ATOMIC) ? embedded_cuda_custom_atomics : "");
+    buffer_append_string(source,
+                         tile_contains(kernel, TILE_ATOMIC) ? embedded_cuda_custom_atomics : "");
     buffer_append_string(source, tile_has_codes(kernel) ? embedded_base_codecs : "");
     buffer_format(source, "\nKERNEL(%d) tile_kernel(", 1 << writer->plan->thread_bits);
     for (int64_t index = 0; index < kernel->parameters.count; index++) {
