@@ -3,10 +3,7 @@
 #include <inttypes.h>
 
 #include "jit/variant.h"
-
-enum {
-    ALIGNMENT = 16
-};
+#include "triton/type.h"
 
 typedef struct {
     const JitCall *call;
@@ -15,12 +12,8 @@ typedef struct {
     Error *error;
 } Binder;
 
-static bool is_real(TritonType type) {
-    return type >= TRITON_FP8E4NV;
-}
-
 static TritonValue as_constant(const TritonValue *scalar) {
-    if (is_real(scalar->type)) {
+    if (triton_type_is_float(scalar->type)) {
         return (TritonValue){TRITON_REAL, .real = scalar->real};
     }
     return (TritonValue){scalar->type == TRITON_I1 ? TRITON_BOOL : TRITON_INTEGER,
@@ -33,8 +26,8 @@ static bool holds(TritonType type, const TritonValue *scalar) {
     if (scalar->type == TRITON_U64 && integer < 0) {
         return type == TRITON_U64;
     }
-    int64_t bits = type == TRITON_I1 ? 1 : 8 * dtype_size(triton_type_dtype(type));
-    if (type == TRITON_I1 || type >= TRITON_U8) {
+    int32_t bits = triton_type_info(type)->bits;
+    if (!triton_type_info(type)->is_signed) {
         return integer >= 0 && (bits == 64 || integer >> bits == 0);
     }
     int64_t sign = integer >> (bits - 1);
@@ -42,7 +35,7 @@ static bool holds(TritonType type, const TritonValue *scalar) {
 }
 
 static TritonType natural_type(const TritonValue *scalar) {
-    if (is_real(scalar->type) || scalar->type == TRITON_I1) {
+    if (triton_type_is_float(scalar->type) || scalar->type == TRITON_I1) {
         return scalar->type == TRITON_I1 ? TRITON_I1 : TRITON_FP32;
     }
     if (scalar->type == TRITON_U64 && scalar->integer < 0) {
@@ -66,20 +59,20 @@ static bool bind_scalar(const Binder *binder, const TritonValue *given, TritonVa
         return true;
     }
     *value = (TritonValue){TRITON_SCALAR, type};
-    if (is_real(type)) {
+    if (triton_type_is_float(type)) {
         double whole =
             given->type == TRITON_U64 ? (double)(uint64_t)given->integer : (double)given->integer;
         add_argument(binder->binding,
-                     jit_real_argument(is_real(given->type) ? given->real : whole));
+                     jit_real_argument(triton_type_is_float(given->type) ? given->real : whole));
         return true;
     }
-    if (parameter->has_type && (is_real(given->type) || !holds(type, given))) {
+    if (parameter->has_type && (triton_type_is_float(given->type) || !holds(type, given))) {
         return error_set(binder->error, ERROR_INPUT,
                          "%s is annotated as %s, which cannot hold its argument", parameter->name,
                          triton_type_name(type));
     }
-    value->is_multiple_of_16 =
-        specialization == SPECIALIZE_FULLY && type != TRITON_I1 && given->integer % ALIGNMENT == 0;
+    value->is_multiple_of_16 = specialization == SPECIALIZE_FULLY && type != TRITON_I1 &&
+                               given->integer % JIT_ALIGNMENT == 0;
     add_argument(binder->binding, (KernelArgument){.integer = given->integer});
     return true;
 }
@@ -101,7 +94,7 @@ static bool bind_pointer(const Binder *binder, const TritonValue *given, TritonV
     }
     *value = (TritonValue){TRITON_POINTER, given->type,
                            binder->parameter->specialization == SPECIALIZE_FULLY &&
-                               (uintptr_t)address % ALIGNMENT == 0};
+                               (uintptr_t)address % JIT_ALIGNMENT == 0};
     binding->pointers[binding->pointer_count++] = (JitPointer){parameter->name, given->type};
     add_argument(binding, (KernelArgument){address});
     return true;

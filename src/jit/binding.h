@@ -4,6 +4,10 @@
 
 #include "jit/call.h"
 
+enum {
+    JIT_ALIGNMENT = 16, // a variant knows which integers and addresses are multiples of it
+};
+
 // What a parameter's argument may decide besides its type.
 typedef enum {
     SPECIALIZE_FULLY,   // whether it is 1, and whether it is a multiple of 16

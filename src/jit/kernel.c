@@ -63,14 +63,6 @@ bool jit_kernel_bind(const JitKernel *kernel, const JitCall *call, JitBinding *b
            error_prefix(error, "%s", triton_function_name(kernel->function));
 }
 
-static void tell_printed(const Reporter *reporter, const char *text) {
-    while (text[0] != '\0') {
-        int length = (int)strcspn(text, "\n");
-        report_message(reporter, "%.*s", length, text);
-        text += length + (text[length] == '\n');
-    }
-}
-
 static JitVariant *find_variant(JitKernel *kernel, const JitCall *call, JitBinding *binding,
                                 Error *error) {
     if (!jit_kernel_bind(kernel, call, binding, error)) {
@@ -90,7 +82,7 @@ static JitVariant *find_variant(JitKernel *kernel, const JitCall *call, JitBindi
     if (variant != NULL) {
         map_put(&kernel->numbers, key->bytes, key->size, kernel->variants.count);
         array_push(&kernel->variants, variant);
-        tell_printed(kernel->reporter, buffer_string(&variant->lowered.printed));
+        jit_variant_tell_printed(variant, kernel->reporter);
     }
     return variant;
 }
@@ -105,8 +97,9 @@ JitVariant *jit_kernel_compile(JitKernel *kernel, const JitCall *call, Error *er
     return variant != NULL && jit_variant_build(variant, error) ? variant : NULL;
 }
 
-JitVariant *jit_kernel_prepare(JitKernel *kernel, const JitCall *call, JitBinding *binding,
-                               Error *error) {
+// The call's built variant, if the call's tensors can be used so.
+static JitVariant *prepare_launch(JitKernel *kernel, const JitCall *call, JitBinding *binding,
+                                  Error *error) {
     JitVariant *variant = find_variant(kernel, call, binding, error);
     if (variant == NULL || !jit_variant_build(variant, error)) {
         return NULL;
@@ -142,7 +135,7 @@ static bool launch_checked(JitKernel *kernel, const JitVariant *variant, const J
 
 bool jit_kernel_launch(JitKernel *kernel, const JitCall *call, Error *error) {
     JitBinding binding;
-    const JitVariant *variant = jit_kernel_prepare(kernel, call, &binding, error);
+    const JitVariant *variant = prepare_launch(kernel, call, &binding, error);
     if (variant == NULL) {
         return false;
     }

@@ -26,10 +26,6 @@ bool jit_kernel_bind(const JitKernel *kernel, const JitCall *call, JitBinding *b
 JitVariant *jit_kernel_lower(JitKernel *kernel, const JitCall *call, Error *error);
 JitVariant *jit_kernel_compile(JitKernel *kernel, const JitCall *call, Error *error);
 
-// The same as a launch needs it: it also checks that the call's tensors can be used so.
-JitVariant *jit_kernel_prepare(JitKernel *kernel, const JitCall *call, JitBinding *binding,
-                               Error *error);
-
 // Compiles if it must, and queues the call. If that checks bounds it also waits, and a fault is an
 // ERROR_RUNTIME with its line, its tensor and its program.
 bool jit_kernel_launch(JitKernel *kernel, const JitCall *call, Error *error);

@@ -8,7 +8,6 @@
 #include "jit/checking.h"
 
 enum {
-    ALIGNMENT = 16,
     ELEMENTS_FOR_EACH_WARP = 512,
     MOST_WARPS = 16,
 };
@@ -187,7 +186,7 @@ uint64_t op_call_key(const OpCall *call) {
     uint64_t key = hash_bytes(head, sizeof head, call->op->kernels->serial);
     for (int32_t index = 0; index < call->tensor_count; index++) {
         Rows rows = call->tensors[index];
-        int64_t layout[] = {rows.stride, (int64_t)((uintptr_t)rows.data % ALIGNMENT)};
+        int64_t layout[] = {rows.stride, (int64_t)((uintptr_t)rows.data % JIT_ALIGNMENT)};
         key = hash_bytes(layout, sizeof layout, key);
     }
     return key;
@@ -256,10 +255,7 @@ Device *op_code_device(const OpCode *code) {
 // --- Running ---
 
 bool op_code_reserve(const OpCode *code, const OpCall *call, Error *error) {
-    const char *printed = buffer_string(&code->variant->lowered.printed);
-    if (printed[0] != '\0') {
-        report_message(call->op->kernels->reporter, "%.*s", (int)strlen(printed) - 1, printed);
-    }
+    jit_variant_tell_printed(code->variant, call->op->kernels->reporter);
     OpLaunch launch;
     return bind(code, call, &launch, error) &&
            jit_variant_launch(code->variant, launch.binding.arguments, (JitGrid){{0, 1, 1}},

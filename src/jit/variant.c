@@ -138,6 +138,15 @@ void jit_variant_free(JitVariant *variant) {
     }
 }
 
+void jit_variant_tell_printed(const JitVariant *variant, const Reporter *reporter) {
+    const char *text = buffer_string(&variant->lowered.printed);
+    while (text[0] != '\0') {
+        int length = (int)strcspn(text, "\n");
+        report_message(reporter, "%.*s", length, text);
+        text += length + (text[length] == '\n');
+    }
+}
+
 uint64_t jit_variant_hash(const JitVariant *variant, uint64_t seed) {
     const TileKernel *tile = &variant->lowered.tile;
     return hash_bytes(tile->instructions.items,

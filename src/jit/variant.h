@@ -42,6 +42,9 @@ static inline bool jit_variant_writes(const JitVariant *variant, int32_t pointer
     return pointer >= 64 || (variant->lowered.written >> pointer & 1) != 0;
 }
 
+// What tl.static_print wrote while it was lowered, as a message for each line.
+void jit_variant_tell_printed(const JitVariant *variant, const Reporter *reporter);
+
 // Of what it computes and of its options; the same in every process.
 uint64_t jit_variant_hash(const JitVariant *variant, uint64_t seed);
 

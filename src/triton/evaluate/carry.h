@@ -1,8 +1,8 @@
 // Carries values out of `if`s and around loops.
 //
-// A slot stands for several values, one of which it will hold at run time. It is a Object with
-// their structure, in which each tensor that differs among them is a OBJECT_VARIABLE. So of a block
-// pointer that advances, only the offset that moves is carried.
+// A slot stands for several values, one of which it will hold at run time. It is an Object with
+// their structure, in which each tensor that differs among them is an OBJECT_VARIABLE. So of a
+// block pointer that advances, only the offset that moves is carried.
 #pragma once
 
 #include "triton/evaluate/lowering.h"

@@ -179,6 +179,8 @@ const char *tl_shape_text(Lowering *self, BlockShape shape);
 
 // --- python.c ---
 
+_Noreturn void tl_refuse_operands(Lowering *self, AstOperator op, Object a, Object b);
+
 // An operator or a comparison, of constants.
 Object tl_python_binary(Lowering *self, AstOperator op, Object a, Object b);
 Object tl_python_unary(Lowering *self, AstOperator op, Object x);

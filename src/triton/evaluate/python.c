@@ -5,7 +5,7 @@
 #include "base/prefix.h"
 #include "triton/evaluate/lowering.h"
 
-static _Noreturn void refuse_operands(Lowering *self, AstOperator op, Object a, Object b) {
+void tl_refuse_operands(Lowering *self, AstOperator op, Object a, Object b) {
     tl_refuse(self, "`%s` does not take %s and %s", ast_operator_text(op), tl_describe(self, a),
               tl_describe(self, b));
 }
@@ -119,7 +119,7 @@ static double of_reals(Lowering *self, AstOperator op, Object left, Object right
     case AST_POWER:
         return real_power(self, a, b);
     default:
-        refuse_operands(self, op, left, right);
+        tl_refuse_operands(self, op, left, right);
     }
 }
 
@@ -160,7 +160,7 @@ static Object of_sequences(Lowering *self, AstOperator op, Object a, Object b) {
             append_all(self, &list, a);
         }
     } else {
-        refuse_operands(self, op, a, b);
+        tl_refuse_operands(self, op, a, b);
     }
     return tl_collect(self, OBJECT_TUPLE, list.items, list.count);
 }
@@ -173,7 +173,7 @@ static bool is_less(Lowering *self, AstOperator op, Object a, Object b) {
         return tl_as_real(a) < tl_as_real(b);
     }
     if (a.kind != OBJECT_TUPLE || b.kind != OBJECT_TUPLE) {
-        refuse_operands(self, op, a, b);
+        tl_refuse_operands(self, op, a, b);
     }
     for (int32_t index = 0; index < a.count && index < b.count; index++) {
         tl_spend(self, 1);

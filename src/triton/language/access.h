@@ -17,9 +17,6 @@ typedef enum {
 
 // --- memory.c ---
 
-// What the pointers point to.
-Type tl_element_type(Object pointers);
-
 // Every access goes through this, which notes what is written and checks the bounds.
 TileAccess tl_access(Lowering *self, Target target, AccessKind kind);
 

@@ -11,11 +11,6 @@ TileValue tl_select(Lowering *self, TileValue condition, TileValue a, TileValue 
     return tile_pointwise(self->tile, OP_SELECT, condition, a, b);
 }
 
-static _Noreturn void refuse_operands(Lowering *self, AstOperator op, Object a, Object b) {
-    tl_refuse(self, "`%s` does not take %s and %s", ast_operator_text(op), tl_describe(self, a),
-              tl_describe(self, b));
-}
-
 // --- Comparisons ---
 
 TileValue tl_signed_order(Lowering *self, Object tensor) {
@@ -70,7 +65,7 @@ static Object of_floats(Lowering *self, AstOperator op, Object a, Object b) {
         [AST_DIVIDE] = OP_DIVIDE,
     };
     if (op > AST_DIVIDE && op != AST_MODULO) {
-        refuse_operands(self, op, a, b);
+        tl_refuse_operands(self, op, a, b);
     }
     TileValue result = op == AST_MODULO
                            ? tile_function(self->tile, FUNCTION_FMOD, a.tile, b.tile, 0)
@@ -165,18 +160,13 @@ static Object of_numbers(Lowering *self, AstOperator op, Object a, Object b) {
 
 // --- Pointers ---
 
-static bool is_pointer(Object value) {
-    return value.kind == OBJECT_TENSOR && value.type.indirection > 0;
-}
-
 static Object move_pointer(Lowering *self, AstOperator op, Object pointer, Object offset) {
     if ((op != AST_ADD && op != AST_SUBTRACT) || !tl_is_integral(tl_to_tensor(self, offset).type)) {
-        refuse_operands(self, op, pointer, offset);
+        tl_refuse_operands(self, op, pointer, offset);
     }
     offset = tl_to_tensor(self, offset);
     offset = op == AST_SUBTRACT ? tl_unary(self, AST_MINUS, offset) : offset;
-    Type element = {pointer.type.scalar, (int16_t)(pointer.type.indirection - 1)};
-    Object size = tl_integer(dtype_size(tl_info(element)->dtype));
+    Object size = tl_integer(dtype_size(tl_info(tl_element_type(pointer))->dtype));
     Object bytes = tl_binary(self, AST_MULTIPLY, tl_cast(self, offset, (Type){TRITON_I64}), size);
     pointer.shape = tl_common_shape(self, pointer.shape, offset.shape);
     return tl_like(pointer, tile_binary(self->tile, OP_ADD, pointer.tile, bytes.tile));
@@ -207,11 +197,11 @@ Object tl_binary(Lowering *self, AstOperator op, Object a, Object b) {
     if (op >= AST_EQUAL) {
         return compare(self, op, a, b);
     }
-    if (is_pointer(a)) {
+    if (tl_is_pointer(a)) {
         return move_pointer(self, op, a, b);
     }
-    return op == AST_ADD && is_pointer(b) ? move_pointer(self, op, b, a)
-                                          : of_numbers(self, op, a, b);
+    return op == AST_ADD && tl_is_pointer(b) ? move_pointer(self, op, b, a)
+                                             : of_numbers(self, op, a, b);
 }
 
 Object tl_unary(Lowering *self, AstOperator op, Object x) {
@@ -221,7 +211,7 @@ Object tl_unary(Lowering *self, AstOperator op, Object x) {
     if (op == AST_NOT) {
         check_truth(self, op, x);
     }
-    if (is_pointer(x) || (op == AST_INVERT && tl_is_float(x.type))) {
+    if (tl_is_pointer(x) || (op == AST_INVERT && tl_is_float(x.type))) {
         tl_refuse(self, "`%s` does not take %s", ast_operator_text(op), tl_describe(self, x));
     }
     if (op == AST_MINUS) {
@@ -233,7 +223,7 @@ Object tl_unary(Lowering *self, AstOperator op, Object x) {
 
 Object tl_where(Lowering *self, Object condition, Object a, Object b) {
     condition = tl_cast(self, tl_to_tensor(self, condition), (Type){TRITON_I1});
-    if (is_pointer(a) && is_pointer(b) && tl_same_type(a.type, b.type)) {
+    if (tl_is_pointer(a) && tl_is_pointer(b) && tl_same_type(a.type, b.type)) {
         a.shape = tl_common_shape(self, a.shape, b.shape);
         a.origins |= b.origins;
     } else {

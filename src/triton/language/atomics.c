@@ -66,7 +66,7 @@ static Object atomic(Lowering *self, const Call *call) {
         SCOPE
     };
     Object pointers = call->arguments[POINTER];
-    if (pointers.kind != OBJECT_TENSOR || pointers.type.indirection == 0) {
+    if (!tl_is_pointer(pointers)) {
         tl_refuse_argument(self, call, POINTER, "a pointer");
     }
     bool is_relaxed =

@@ -49,7 +49,7 @@ static Object offsets_argument(Lowering *self, const Call *call, int index, int 
 static Object make(Lowering *self, const Call *call, ObjectKind kind, BlockShape shape,
                    Object last) {
     Object base = call->arguments[BASE];
-    if (base.kind != OBJECT_TENSOR || base.type.indirection == 0 || base.shape.rank > 0) {
+    if (!tl_is_pointer(base) || base.shape.rank > 0) {
         tl_refuse_argument(self, call, BASE, "a scalar pointer");
     }
     if (shape.rank == 0) {

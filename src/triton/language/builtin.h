@@ -72,10 +72,8 @@ int tl_choice_argument(Lowering *self, const Call *call, int index, const char *
 
 // --- What several tables use ---
 
-// Along an axis, which stays with extent 1. The type must have 32 bits or more.
-Object tl_reduce(Lowering *self, Op op, Object block, int axis);
-
-// With a function of scalars, or an operator as an integer; `blocks` is a tuple. The axis stays.
+// Reduces a tuple of blocks along an axis, which stays with extent 1. `function` is one of scalars,
+// or an operator as an integer.
 Object tl_reduce_with(Lowering *self, Object blocks, int axis, Object function);
 
 // Calls the builtin "tl.<name>" with one argument.

@@ -4,10 +4,6 @@
 
 #include "triton/language/access.h"
 
-Type tl_element_type(Object pointers) {
-    return (Type){pointers.type.scalar, (int16_t)(pointers.type.indirection - 1)};
-}
-
 // Any byte but zero is true, so bools are read and written as bytes.
 static Type stored_type(Object pointers) {
     Type element = tl_element_type(pointers);
@@ -77,7 +73,7 @@ static void check_absent(Lowering *self, const Call *call, int first, int end, c
 
 static Target plain_target(Lowering *self, const Call *call, int mask) {
     Object pointers = call->arguments[0];
-    if (pointers.kind != OBJECT_TENSOR || pointers.type.indirection == 0) {
+    if (!tl_is_pointer(pointers)) {
         tl_refuse_argument(self, call, 0, "a pointer");
     }
     Target target = {pointers, tl_mask_argument(self, call, mask)};

@@ -66,10 +66,8 @@ static Object convert(Lowering *self, Object operand, TritonType type) {
         return tl_cast(self, operand, (Type){type});
     }
     const TritonTypeInfo *info = triton_type_info(type);
-    Integer period = (Integer)1 << info->bits;
-    Integer least = info->is_signed ? -period / 2 : 0;
     if (info->mantissa_bits == 0 &&
-        (operand.integer < least || operand.integer >= least + period)) {
+        (operand.integer < tl_least(info) || operand.integer > tl_largest(info))) {
         tl_refuse(self, "%s does not fit the other operand's type, %s", tl_describe(self, operand),
                   info->language_name);
     }

@@ -2,7 +2,8 @@
 
 #include "triton/language/builtin.h"
 
-Object tl_reduce(Lowering *self, Op op, Object block, int axis) {
+// The axis stays, with extent 1. The type must have 32 bits or more.
+static Object reduce_axis(Lowering *self, Op op, Object block, int axis) {
     int tile_axis = tl_tile_axis(block.shape, axis);
     TileShape along = TILE_SCALAR;
     along.extent[tile_axis] = tl_extent(block.shape, axis);
@@ -30,7 +31,7 @@ static Axes axes_argument(Lowering *self, const Call *call, Object block) {
 
 static Object reduce_axes(Lowering *self, Op op, Object block, Axes axes) {
     for (int axis = axes.first; axis < axes.end; axis++) {
-        block = tl_reduce(self, op, block, axis);
+        block = reduce_axis(self, op, block, axis);
     }
     return block;
 }
@@ -147,9 +148,9 @@ static Object softmax(Lowering *self, const Call *call) {
     }
     Axes axes = {axis, axis + 1};
     bool keeps = tl_flag_argument(self, call, 2);
-    Object peak = drop_axes(self, tl_reduce(self, OP_MAXIMUM, x, axis), axes, keeps);
+    Object peak = drop_axes(self, reduce_axis(self, OP_MAXIMUM, x, axis), axes, keeps);
     Object powers = tl_apply(self, "exp", tl_binary(self, AST_SUBTRACT, x, peak));
-    Object total = drop_axes(self, tl_reduce(self, OP_ADD, powers, axis), axes, keeps);
+    Object total = drop_axes(self, reduce_axis(self, OP_ADD, powers, axis), axes, keeps);
     return tl_binary(self, AST_DIVIDE, powers, total);
 }
 
@@ -181,7 +182,7 @@ static Object histogram(Lowering *self, const Call *call) {
     Object bins = tl_insert_axis(self, tl_indices(self, tl_shape_of(self, &count, 1), 0), 1);
     Object mask = tl_broadcast_to(self, tl_mask_argument(self, call, 2), input.shape);
     Object hits = tl_binary(self, AST_AND, tl_binary(self, AST_EQUAL, bins, input), mask);
-    return tl_remove_axis(self, tl_reduce(self, OP_ADD, widened(self, hits), 1), 1);
+    return tl_remove_axis(self, reduce_axis(self, OP_ADD, widened(self, hits), 1), 1);
 }
 
 #define EXTREME "input axis? return_indices? return_indices_tie_break_left? keep_dims?"

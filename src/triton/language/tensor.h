@@ -33,6 +33,15 @@ static inline bool tl_is_integral(Type type) {
     return type.indirection == 0 && !triton_type_is_float(type.scalar);
 }
 
+static inline bool tl_is_pointer(Object value) {
+    return value.kind == OBJECT_TENSOR && value.type.indirection > 0;
+}
+
+// What the pointers point to.
+static inline Type tl_element_type(Object pointers) {
+    return (Type){pointers.type.scalar, (int16_t)(pointers.type.indirection - 1)};
+}
+
 // The scalar type that has its bits.
 static inline TritonType tl_held_as(Type type) {
     return type.indirection > 0 ? TRITON_I64 : type.scalar;
@@ -40,6 +49,15 @@ static inline TritonType tl_held_as(Type type) {
 
 static inline const TritonTypeInfo *tl_info(Type type) {
     return triton_type_info(tl_held_as(type));
+}
+
+// The range of a type of integers.
+static inline Integer tl_least(const TritonTypeInfo *info) {
+    return info->is_signed ? -((Integer)1 << (info->bits - 1)) : 0;
+}
+
+static inline Integer tl_largest(const TritonTypeInfo *info) {
+    return tl_least(info) + ((Integer)1 << info->bits) - 1;
 }
 
 // --- casts.c ---

@@ -43,9 +43,7 @@ static Object integer_bound(Lowering *self, const Call *call) {
     if (!tl_is_integral(type)) {
         tl_refuse_argument(self, call, 0, "a type of integers");
     }
-    Integer period = (Integer)1 << tl_info(type)->bits;
-    Integer least = tl_info(type)->is_signed ? -period / 2 : 0;
-    return tl_integer(call->builtin->variant ? least + period - 1 : least);
+    return tl_integer(call->builtin->variant ? tl_largest(tl_info(type)) : tl_least(tl_info(type)));
 }
 
 static Object pointer_type(Lowering *self, const Call *call) {

@@ -102,8 +102,6 @@ AstNode *module_make_node(Arena *arena, AstKind kind, AstOperator op, const AstN
 
 // --- resolve.c ---
 
-TritonGlobals module_globals(ModuleFile *file);
-
 // As a TritonResolver, for a name without dots.
 bool module_resolve_global(ModuleFile *file, const char *name, TritonValue *value, Error *error);
 

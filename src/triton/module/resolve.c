@@ -6,6 +6,8 @@
 
 #include "triton/module/files.h"
 
+static TritonGlobals module_globals(ModuleFile *file);
+
 static TritonValue imported(const char *name) {
     return (TritonValue){TRITON_IMPORTED, .text = name};
 }
@@ -263,7 +265,7 @@ static bool resolve(void *context, const char *name, TritonValue *value, Error *
     return module_resolve_global(file, name, value, error);
 }
 
-TritonGlobals module_globals(ModuleFile *file) {
+static TritonGlobals module_globals(ModuleFile *file) {
     return (TritonGlobals){resolve, file};
 }
 

@@ -5,8 +5,8 @@
 #include "triton/module/entry.h"
 
 enum {
-    MAX_OPTION = 1024
-}; // devices have lower limits of their own
+    MAX_OPTION = 1024, // devices have lower limits of their own
+};
 
 // A TritonConfig that is being filled.
 typedef struct {
