@@ -71,8 +71,8 @@ static void stream_slice(Courier *courier, int32_t step, const Frame *slice, cha
         storages[part->storage] = slot + part->offset - slice->first_row * part->row_bytes;
     }
     if (courier->slices == 0) {
-        queue_follow(device, QUEUE_TO_DEVICE,
-                     QUEUE_STEPS); // until here, others use the slots' memory
+        // Until here, others use the slots' memory.
+        queue_follow(device, QUEUE_TO_DEVICE, QUEUE_STEPS);
     } else if (courier->slices >= STREAM_SLOTS) {
         device->ops->await(device, QUEUE_TO_DEVICE, SIGNAL_SLOT_FREE + turn);
     }

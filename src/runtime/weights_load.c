@@ -107,8 +107,7 @@ static const StoredTensor *find_unscoped(const WeightFiles *files, const Weight 
         return NULL;
     }
     size_t size = strlen(files->optional_scope);
-    bool is_inside =
-        strncmp(weight->name, files->optional_scope, size) == 0 && weight->name[size] == '.';
+    bool is_inside = has_prefix(weight->name, files->optional_scope) && weight->name[size] == '.';
     return is_inside ? safetensors_find(files->tensors, weight->name + size + 1) : NULL;
 }
 

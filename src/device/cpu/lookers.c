@@ -52,13 +52,8 @@ PatchSums patch_sums_take(Scratch *scratch, int64_t rows, int64_t columns) {
     return (PatchSums){SCRATCH_ARRAY(scratch, Patch, patches), stride};
 }
 
-void looker_multiply(const Looker *looker, PackSource left, PackSource right, PatchSums sums,
-                     bool add) {
-    looker->engine->simd->pack_strips(looker->strips, &left);
-    looker_multiply_packed(looker, looker->strips, left.lines, right, sums, add);
-}
-
-void looker_multiply_packed(const Looker *looker, const StripChunk *left, int64_t rows,
+// For a left factor of `rows` lines that is already packed.
+static void multiply_packed(const Looker *looker, const StripChunk *left, int64_t rows,
                             PackSource right, PatchSums sums, bool add) {
     looker->engine->simd->pack_panels(looker->panels, &right);
     int64_t chunks = chunk_count(right.depth, looker->paired);
@@ -74,6 +69,12 @@ void looker_multiply_packed(const Looker *looker, const StripChunk *left, int64_
         .add = add,
     };
     attention_multiply(&(Attention){looker->engine, .paired = looker->paired}, &grid);
+}
+
+void looker_multiply(const Looker *looker, PackSource left, PackSource right, PatchSums sums,
+                     bool add) {
+    looker->engine->simd->pack_strips(looker->strips, &left);
+    multiply_packed(looker, looker->strips, left.lines, right, sums, add);
 }
 
 void looker_store(const Looker *looker, Matrix target, PatchSums sums, int64_t rows,
@@ -108,8 +109,8 @@ HeadProducts scorer_multiply(const Scorer *scorer, Matrix keys, int64_t count,
                              const float *coefficients) {
     const Looker *looker = &scorer->looker;
     int64_t heads = looker->lookers->heads;
-    looker_multiply_packed(looker, scorer->query, heads,
-                           looker_rows(looker, keys, count, looker->lookers->size),
-                           scorer->products, false);
+    multiply_packed(looker, scorer->query, heads,
+                    looker_rows(looker, keys, count, looker->lookers->size), scorer->products,
+                    false);
     return (HeadProducts){scorer->products.patches, heads, coefficients + looker->row * heads};
 }

@@ -71,10 +71,6 @@ PatchSums patch_sums_take(Scratch *scratch, int64_t rows, int64_t columns);
 void looker_multiply(const Looker *looker, PackSource left, PackSource right, PatchSums sums,
                      bool add);
 
-// The same, for a left factor of `rows` lines that is already packed.
-void looker_multiply_packed(const Looker *looker, const StripChunk *left, int64_t rows,
-                            PackSource right, PatchSums sums, bool add);
-
 void looker_store(const Looker *looker, Matrix target, PatchSums sums, int64_t rows,
                   int64_t columns, bool add);
 

@@ -13,7 +13,7 @@ const char *spell_memory_type(DType dtype) {
     return dtype == DTYPE_BOOL ? "byte" : dtype_name(dtype);
 }
 
-const char *spell_integer(Arena *arena, DType dtype, int64_t integer) {
+static const char *spell_integer(Arena *arena, DType dtype, int64_t integer) {
     if (dtype == DTYPE_BOOL) {
         return integer != 0 ? "YES" : "NO";
     }

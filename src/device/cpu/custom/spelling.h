@@ -8,7 +8,6 @@
 const char *spell_type(DType dtype);
 const char *spell_memory_type(DType dtype);
 
-const char *spell_integer(Arena *arena, DType dtype, int64_t integer);
 const char *spell_constant(Arena *arena, const TileInstruction *constant);
 
 // The start of the name of a reduction's or a scan's function, which ends in the type.

@@ -27,8 +27,7 @@ typedef struct {
     TileValue value;
     DType format;
     int minor_axis;      // along which its elements are neighbours
-    bool is_copied;      // it is a load that goes there without passing through registers
-    bool is_pipelined;   // those copies run some rounds of its loop ahead
+    bool is_pipelined;   // it is copied there, some rounds of its loop ahead
     TileValue last_user; // the instruction of its own region after which its memory is free
 } Staging;
 
@@ -41,7 +40,7 @@ typedef struct {
 
     DotUnit unit;
     int32_t stagings[2]; // of a dot's factors; -1 for one that stays in registers
-    bool is_copied;      // of a load: see Staging
+    bool is_copied;      // of a staged load: it does not pass through registers
 
     bool is_pipelined; // of a loop
     bool runs_ahead;   // in such a loop: the copies can compute it for a later round

@@ -149,7 +149,6 @@ static void choose_way_in(Plan *plan, int32_t index) {
             spread_width(own->home, shape_bits(load->shape), contiguity.axis, contiguity.width);
         own->is_copied = contiguity.axis != BATCH_AXIS &&
                          width * dtype_size(staging->format) >= SMALLEST_COPY_BYTES;
-        staging->is_copied = own->is_copied;
         staging->minor_axis = contiguity.axis == ROW_AXIS ? ROW_AXIS : COLUMN_AXIS;
     } else if (spread_width(own->home, shape_bits(load->shape), ROW_AXIS, 2) >
                spread_width(own->home, shape_bits(load->shape), COLUMN_AXIS, 2)) {

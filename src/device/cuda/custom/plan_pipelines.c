@@ -175,7 +175,8 @@ static void plan_loop(Loop *loop) {
     find_ahead(loop);
     for (int64_t index = 0; index < plan->stagings.count; index++) {
         Staging *staging = &plan->stagings.items[index];
-        if (staging->is_copied && at(loop, staging->value)->region == loop->region) {
+        if (plan->values[staging->value].is_copied &&
+            at(loop, staging->value)->region == loop->region) {
             staging->is_pipelined = has_operands_ahead(loop, staging->value);
             own->is_pipelined |= staging->is_pipelined;
         }

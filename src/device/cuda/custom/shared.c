@@ -106,7 +106,8 @@ const char *shared_address(Writer *writer, const SharedCursor *cursor, Place pla
                  (offset ^ offset >> 3) & changed, offset & ~changed);
 }
 
-Vector shared_vector(const SharedTile *tile, const Block *block) {
+// The widest vectors in which a block can move to or from a tile.
+static Vector shared_vector(const SharedTile *tile, const Block *block) {
     int32_t most = VECTOR_BYTES / (int32_t)dtype_size(tile->format);
     return (Vector){tile->format, tile->minor_axis,
                     spread_width(block->spread, block->bits, tile->minor_axis, most)};

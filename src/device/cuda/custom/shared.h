@@ -31,9 +31,6 @@ typedef struct {
 SharedCursor shared_cursor(Writer *writer, const SharedTile *tile, Spread spread);
 const char *shared_address(Writer *writer, const SharedCursor *cursor, Place place);
 
-// The widest vectors in which a block can move to or from a tile.
-Vector shared_vector(const SharedTile *tile, const Block *block);
-
 // Writes a block between two barriers. With `is_for_dots`, wgmma may read it afterwards.
 void shared_write(Writer *writer, const SharedTile *tile, const Block *block, bool is_for_dots);
 

@@ -17,7 +17,7 @@ static SharedTile *lay_out(Writer *writer, int64_t index, int32_t count) {
 
 static void stage_now(Writer *writer, int64_t index) {
     const Staging *staging = &writer->plan->stagings.items[index];
-    if (staging->is_copied) {
+    if (writer->plan->values[staging->value].is_copied) {
         SharedTile *tile = lay_out(writer, index, 1);
         write_line(writer, "barrier();");
         write_copy(writer, staging->value, tile);
