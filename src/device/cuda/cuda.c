@@ -3,19 +3,14 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "device/cpu/host.h"
-#include "device/cuda/attention.h"
-#include "device/cuda/causal_attention.h"
 #include "device/cuda/custom_ops.h"
+#include "device/cuda/dispatch.h"
 #include "device/cuda/emit.h"
 #include "device/cuda/fused_attention.h"
 #include "device/cuda/gpu.h"
-#include "device/cuda/grouped_matmul.h"
-#include "device/cuda/listed.h"
 #include "device/cuda/matmul.h"
 #include "device/cuda/matmul_codes.h"
 #include "device/cuda/own_matmul.h"
-#include "device/cuda/routing.h"
-#include "device/cuda/scatter.h"
 #include "device/cuda/side_queues.h"
 #include "device/cuda/trace.h"
 #include "device/cuda/transfer.h"
@@ -27,6 +22,7 @@ typedef struct {
     TransferRing ring;
     CudaMatmul *matmul;
     FusedAttention *fused;
+    CudaDispatch dispatch;
     OwnMatmul own_matmul;
     ARRAY(HopperKernel *) own_kernels; // under the modules' lock
     EventArray marks;
@@ -176,122 +172,22 @@ static void run_own_matmul(Device *device, DeviceKernel *code, const MatmulCall 
 }
 
 static int64_t scratch_bytes(Device *device, const CoarseCall *call) {
-    Cuda *cuda = enter(device);
-    if (listed_takes(call)) {
-        return cuda_listed_scratch_bytes(&cuda->gpu, call);
-    }
-    switch (call->kind) {
-    case COARSE_MATMUL:
-        return dtype_is_code(call->matmul.dtype) ? cuda_codes_scratch_bytes(call)
-                                                 : cuda_matmul_scratch_bytes(call);
-    case COARSE_GROUPED_MATMUL:
-        return cuda_grouped_scratch_bytes(device, call);
-    case COARSE_BATCHED_MATMUL:
-        return cuda_matmul_scratch_bytes(call);
-    case COARSE_SCATTER:
-        return cuda_scatter_scratch_bytes(call);
-    case COARSE_ATTENTION:
-    case COARSE_ATTENTION_BACKWARD:
-        if (causal_attention_takes(&cuda->gpu, call)) {
-            return causal_attention_scratch_bytes(call);
-        }
-        return max64(fused_attention_scratch_bytes(cuda->fused, call),
-                     cuda_attention_scratch_bytes(call));
-    default:
-        return 0;
-    }
+    return cuda_dispatch_scratch_bytes(&enter(device)->dispatch, call);
 }
 
 static void prepare(Device *device, const CoarseCall *call) {
     Cuda *cuda = enter(device);
-    Gpu *gpu = &cuda->gpu;
-    if (error_failed(&gpu->failure)) {
-        return;
-    }
-    if (listed_takes(call)) {
-        cuda_listed_prepare(gpu, call);
-        return;
-    }
-    switch (call->kind) {
-    case COARSE_MATMUL:
-        if (cuda_codes_take(call)) {
-            cuda_codes_prepare(device, gpu, cuda->matmul, call);
-        } else {
-            cuda_matmul_prepare(cuda->matmul, call);
-        }
-        break;
-    case COARSE_GROUPED_MATMUL:
-        cuda_grouped_prepare(device, gpu, call);
-        break;
-    case COARSE_BATCHED_MATMUL:
-        cuda_matmul_prepare(cuda->matmul, call);
-        break;
-    case COARSE_TOP:
-    case COARSE_SORT:
-        cuda_routing_prepare(gpu);
-        break;
-    case COARSE_SCATTER:
-        cuda_scatter_prepare(gpu, call);
-        break;
-    case COARSE_ATTENTION:
-    case COARSE_ATTENTION_BACKWARD:
-        if (causal_attention_takes(gpu, call)) {
-            causal_attention_prepare(gpu, call);
-        } else if (!fused_attention_prepare(cuda->fused, call)) {
-            cuda_attention_prepare(gpu, call);
-        }
-        break;
-    default:
-        break;
+    if (!error_failed(&cuda->gpu.failure)) {
+        cuda_dispatch_prepare(&cuda->dispatch, call);
     }
 }
 
 static void run(Device *device, const CoarseCall *call) {
     Cuda *cuda = enter(device);
-    Gpu *gpu = &cuda->gpu;
-    if (error_failed(&gpu->failure)) {
-        return;
-    }
-    if (listed_takes(call)) {
-        cuda_listed_run(gpu, call);
+    if (!error_failed(&cuda->gpu.failure)) {
+        cuda_dispatch_run(&cuda->dispatch, call);
         cuda_trace_note_work(&cuda->trace);
-        return;
     }
-    switch (call->kind) {
-    case COARSE_MATMUL:
-        if (cuda_codes_take(call)) {
-            cuda_codes_run(device, gpu, cuda->matmul, call);
-        } else {
-            cuda_matmul_run(cuda->matmul, call);
-        }
-        break;
-    case COARSE_GROUPED_MATMUL:
-        cuda_grouped_run(device, gpu, call);
-        break;
-    case COARSE_BATCHED_MATMUL:
-        cuda_matmul_run(cuda->matmul, call);
-        break;
-    case COARSE_TOP:
-        cuda_top_run(gpu, &call->top);
-        break;
-    case COARSE_SORT:
-        cuda_sort_run(gpu, &call->sort);
-        break;
-    case COARSE_SCATTER:
-        cuda_scatter_run(gpu, call);
-        break;
-    case COARSE_ATTENTION:
-    case COARSE_ATTENTION_BACKWARD:
-        if (causal_attention_takes(gpu, call)) {
-            causal_attention_run(gpu, call);
-        } else if (!fused_attention_run(cuda->fused, call)) {
-            cuda_attention_run(gpu, call);
-        }
-        break;
-    default:
-        error_record(&gpu->failure, ERROR_RUNTIME, "there is no kernel for call %d", call->kind);
-    }
-    cuda_trace_note_work(&cuda->trace);
 }
 
 static void record_begin(Device *device) {
@@ -547,6 +443,7 @@ Device *cuda_open(const DeviceOptions *options, Error *error) {
         return NULL;
     }
     cuda->fused = fused_attention_open(gpu);
+    cuda->dispatch = (CudaDispatch){device, gpu, cuda->matmul, cuda->fused};
     describe_abilities(cuda);
     device->ops = &CUDA_OPS;
     device->custom = &CUDA_CUSTOM_OPS;
