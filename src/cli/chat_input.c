@@ -6,7 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+#include "base/utf8.h"
+
 #define TERMINAL_LINE_BYTES 4095 // Linux drops what is typed past these, without a word
 #define MILLISECONDS_BETWEEN_LOOKS 50
 
@@ -56,8 +57,9 @@ static InputOutcome append_line(ChatInput *input, Buffer *message, Error *error)
     if (size == 0 || error_failed(error)) {
         return INPUT_ENDED;
     }
-    int64_t mark_size = sizeof BYTE_ORDER_MARK - 1;
-    bool has_mark = input->line == 0 && strncmp(unread->bytes, BYTE_ORDER_MARK, mark_size) == 0;
+    int64_t mark_size = sizeof UTF8_BYTE_ORDER_MARK - 1;
+    bool has_mark =
+        input->line == 0 && strncmp(unread->bytes, UTF8_BYTE_ORDER_MARK, mark_size) == 0;
     int64_t start = has_mark ? mark_size : 0;
     buffer_append(message, unread->bytes + start, size - start);
     memmove(unread->bytes, unread->bytes + size, (size_t)(unread->size - size));

@@ -253,7 +253,7 @@ static void print_prompts(Printer *printer) {
 
 static void append_member(Buffer *text, const char *before, const char *value) {
     buffer_append_string(text, before);
-    json_append_string(text, value, (int64_t)strlen(value));
+    json_append_text(text, value);
 }
 
 static void print_captions_as_json(Printer *printer) {

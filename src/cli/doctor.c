@@ -1,7 +1,5 @@
 #include "doctor/doctor.h"
 
-#include <string.h>
-
 #include "cli/command.h"
 #include "formats/json.h"
 
@@ -14,7 +12,7 @@ static void append_member(Buffer *text, const char *key, const char *value) {
     if (value[0] == '\0') {
         buffer_append_string(text, "null");
     } else {
-        json_append_string(text, value, (int64_t)strlen(value));
+        json_append_text(text, value);
     }
 }
 

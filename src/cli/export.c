@@ -1,7 +1,6 @@
 #include "export/export.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "base/size_text.h"
 #include "cli/command.h"
@@ -12,7 +11,7 @@ static bool print_result(const ExportResult *result, bool json, Error *error) {
     Buffer text = {0};
     if (json) {
         buffer_append_string(&text, "{\"path\": ");
-        json_append_string(&text, result->path, (int64_t)strlen(result->path));
+        json_append_text(&text, result->path);
         buffer_format(&text,
                       ", \"type\": \"%s\", \"parameters\": %" PRId64 ", \"bytes\": %" PRId64 "}\n",
                       result->type, result->parameters, result->size);

@@ -76,7 +76,7 @@ static void append_story(const Story *story, Buffer *line) {
     }
     if (error_failed(&story->failure)) {
         buffer_append_string(line, ", \"error\": ");
-        json_append_string(line, story->failure.message, (int64_t)strlen(story->failure.message));
+        json_append_text(line, story->failure.message);
     }
 }
 

@@ -10,7 +10,7 @@
 
 static void append_string(Buffer *text, const char *key, const char *value) {
     buffer_format(text, "\"%s\": ", key);
-    json_append_string(text, value, (int64_t)strlen(value));
+    json_append_text(text, value);
 }
 
 static void append_number(Buffer *text, const char *key, double value) {
@@ -111,7 +111,7 @@ static void append_value(const TritonValue *value, bool as_json, Buffer *text) {
     } else if (value->kind == TRITON_NONE) {
         buffer_append_string(text, as_json ? "null" : "None");
     } else if (as_json) {
-        json_append_string(text, name, (int64_t)strlen(name));
+        json_append_text(text, name);
     } else {
         buffer_append_string(text, name);
     }

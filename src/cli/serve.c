@@ -1,4 +1,3 @@
-#include <string.h>
 #include <time.h>
 
 #include "cli/command.h"
@@ -11,7 +10,7 @@ static bool announce(const Server *server, bool json, Error *error) {
     Buffer line = {0};
     if (json) {
         buffer_format(&line, "{\"url\": \"%s\", \"model\": ", server_url(server));
-        json_append_string(&line, name, (int64_t)strlen(name));
+        json_append_text(&line, name);
         buffer_append_string(&line, "}\n");
     } else {
         buffer_format(&line, "Serving %s at %s\n", name, server_url(server));

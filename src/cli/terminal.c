@@ -26,7 +26,7 @@ void terminal_escape(Buffer *escaped, const char *text, int64_t size) {
         int32_t code = 0;
         int64_t length = utf8proc_iterate((const uint8_t *)text + done, size - done, &code);
         if (length < 1) {
-            buffer_append_string(escaped, "\xEF\xBF\xBD");
+            buffer_append_string(escaped, UTF8_REPLACEMENT);
             length = 1;
         } else if (unicode_is_control(code)) {
             buffer_format(escaped, "\\u%04x", code);

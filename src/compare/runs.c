@@ -1,8 +1,6 @@
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -49,7 +47,7 @@ static int run_child(const char *const *words, const char *log_path, int *stop_s
                      Error *failure) {
     int log = open(log_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (log < 0) {
-        error_record(failure, ERROR_RUNTIME, "%s: cannot write: %s", log_path, strerror(errno));
+        file_cannot_write(log_path, failure);
         return -1;
     }
     sigset_t signals = awaited_signals();

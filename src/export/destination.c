@@ -118,8 +118,7 @@ bool destination_begin(Destination *destination, int64_t size, Error *error) {
 static void publish(const Destination *destination, Error *error) {
     if (!error_failed(error) && folder_sync(destination->stage, error) &&
         rename(destination->stage, destination->path) != 0) {
-        error_record(error, ERROR_RUNTIME, "%s: cannot write: %s", destination->name,
-                     strerror(errno));
+        file_cannot_write(destination->name, error);
     }
     if (error_failed(error)) {
         path_remove(destination->stage, error);

@@ -2,13 +2,12 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 #include "formats/json.h"
 
 static void add_key(Figures *figures, const char *key) {
     buffer_append_string(&figures->members, ", ");
-    json_append_string(&figures->members, key, (int64_t)strlen(key));
+    json_append_text(&figures->members, key);
     buffer_append_string(&figures->members, ": ");
 }
 

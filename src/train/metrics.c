@@ -17,10 +17,6 @@ struct Metrics {
     Watch *watch;           // or NULL
 };
 
-static bool cannot_write(const Metrics *metrics, Error *error) {
-    return error_set(error, ERROR_RUNTIME, "%s: cannot write: %s", metrics->path, strerror(errno));
-}
-
 // The line's object, or NULL if it has no step or does not parse, as after a crash.
 static json_object *parse_line(const char *line, const char *end, int64_t *step) {
     Error broken = {0};
@@ -57,7 +53,7 @@ static int64_t measure_kept(Metrics *metrics, MappedFile file, int64_t steps) {
 static bool open_and_cut(Metrics *metrics, int64_t steps, Error *error) {
     metrics->file = fopen(metrics->path, "ae");
     if (metrics->file == NULL) {
-        return cannot_write(metrics, error);
+        return file_cannot_write(metrics->path, error);
     }
     MappedFile old = {"", 0};
     if (steps > 0 && !file_map(metrics->path, &old, error)) {
@@ -65,7 +61,7 @@ static bool open_and_cut(Metrics *metrics, int64_t steps, Error *error) {
     }
     int64_t kept = measure_kept(metrics, old, steps);
     file_unmap(&old);
-    return ftruncate(fileno(metrics->file), kept) == 0 || cannot_write(metrics, error);
+    return ftruncate(fileno(metrics->file), kept) == 0 || file_cannot_write(metrics->path, error);
 }
 
 Metrics *metrics_open(const char *path, int64_t steps, Error *error) {
@@ -154,7 +150,7 @@ static void add_number(Buffer *line, const char *key, double number) {
 static bool end_line(Metrics *metrics, Error *error) {
     buffer_append_string(&metrics->line, "}\n");
     if (fputs(metrics->line.bytes, metrics->file) < 0 || fflush(metrics->file) != 0) {
-        return cannot_write(metrics, error);
+        return file_cannot_write(metrics->path, error);
     }
     if (metrics->watch != NULL) {
         show_line(metrics, metrics->line.bytes, metrics->line.size);
@@ -198,5 +194,5 @@ bool metrics_add_evaluation(Metrics *metrics, int64_t step, const MeanLoss *eval
 }
 
 bool metrics_sync(Metrics *metrics, Error *error) {
-    return fsync(fileno(metrics->file)) == 0 || cannot_write(metrics, error);
+    return fsync(fileno(metrics->file)) == 0 || file_cannot_write(metrics->path, error);
 }

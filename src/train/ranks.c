@@ -27,18 +27,13 @@ int64_t ranks_total(Comm *comm, int64_t number) {
     return (int64_t)total;
 }
 
-static const char *plain_text(json_object *value) {
-    int flags = JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE;
-    return json_object_to_json_string_ext(value, flags);
-}
-
 // json-c's own parser takes back all that it writes, such as a path that is not UTF-8.
 json_object *ranks_follow_json(Comm *comm, json_object *value) {
     if (comm_size(comm) == 1) {
         return json_object_get(value);
     }
     Buffer text = {0};
-    buffer_append_string(&text, plain_text(value));
+    buffer_append_string(&text, json_compact(value));
     comm_broadcast_buffer(comm, 0, &text);
     json_object *first =
         comm_rank(comm) == 0 ? json_object_get(value) : json_tokener_parse(buffer_string(&text));
@@ -49,7 +44,7 @@ json_object *ranks_follow_json(Comm *comm, json_object *value) {
 json_object *ranks_gather_json(Comm *comm, json_object *value) {
     Buffer own = {0};
     Buffer all = {0};
-    buffer_append_string(&own, plain_text(value));
+    buffer_append_string(&own, json_compact(value));
     buffer_append_byte(&own, '\0');
     comm_gather(comm, &own, &all, NULL);
     json_object *values = comm_rank(comm) == 0 ? json_object_new_array() : NULL;
@@ -82,7 +77,7 @@ bool ranks_take_turns(Job *job, JobStage *stage, Error *error) {
 
 static const char *value_text(json_object *value) {
     return json_object_is_type(value, json_type_string) ? json_object_get_string(value)
-                                                        : plain_text(value);
+                                                        : json_compact(value);
 }
 
 static void compare_facts(json_object *own, json_object *first, Error *error) {

@@ -201,23 +201,20 @@ bool recipe_write(const Recipe *recipe, const char *path, Error *error) {
 }
 
 int recipe_differences(const Recipe *before, const Recipe *after, Buffer *text) {
+    Arena arena = {0};
     int count = 0;
     for (int64_t index = 0; index < RECIPE_KEY_COUNT; index++) {
         const RecipeKey *key = &RECIPE_KEYS[index];
         if (!recipe_key_changes_learning(key, before) || !recipe_key_changes_learning(key, after)) {
             continue;
         }
-        Buffer was = {0};
-        Buffer now = {0};
-        recipe_key_format(key, before, &was);
-        recipe_key_format(key, after, &now);
-        if (strcmp(was.bytes, now.bytes) != 0) {
-            buffer_format(text, "%s%s: was %s, now %s", count > 0 ? "; " : "", key->name, was.bytes,
-                          now.bytes);
+        const char *was = recipe_key_text(key, before, &arena);
+        const char *now = recipe_key_text(key, after, &arena);
+        if (strcmp(was, now) != 0) {
+            buffer_format(text, "%s%s: was %s, now %s", count > 0 ? "; " : "", key->name, was, now);
             count++;
         }
-        buffer_free(&was);
-        buffer_free(&now);
     }
+    arena_free(&arena);
     return count;
 }

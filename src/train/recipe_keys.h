@@ -63,8 +63,9 @@ bool recipe_key_set(const RecipeKey *key, Recipe *recipe, json_object *value, Er
 // Replaces a leading `$RECIPE_DIR` in the key's paths with the folder of the recipe `file`.
 void recipe_key_resolve_paths(const RecipeKey *key, Recipe *recipe, const char *file);
 
-// Appends the key's value as YAML.
+// The key's value as YAML: appended, or as a string.
 void recipe_key_format(const RecipeKey *key, const Recipe *recipe, Buffer *text);
+const char *recipe_key_text(const RecipeKey *key, const Recipe *recipe, Arena *arena);
 
 // Appends what the key accepts, such as "an integer from 1 to 1024, or auto".
 void recipe_key_describe(const RecipeKey *key, Buffer *text);

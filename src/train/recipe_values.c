@@ -9,6 +9,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/file.h"
 #include "base/utf8.h"
 #include "formats/yaml_file.h"
 
@@ -111,9 +112,7 @@ static bool parse_boolean(const char *text, bool *flag) {
 
 // No shell expands the tilde in a recipe file, or after a comma.
 static bool parse_path(Arena *arena, const char *text, const char **path) {
-    const char *home = getenv("HOME");
-    bool is_at_home = home != NULL && strncmp(text, "~/", 2) == 0;
-    *path = is_at_home ? arena_format(arena, "%s%s", home, text + 1) : arena_string(arena, text);
+    *path = path_expand_home(arena, text);
     return text[0] != '\0' && utf8_is_valid(text, (int64_t)strlen(text));
 }
 
@@ -275,4 +274,12 @@ void recipe_key_format(const RecipeKey *key, const Recipe *recipe, Buffer *text)
     default:
         format_text(*(const char *const *)field, text);
     }
+}
+
+const char *recipe_key_text(const RecipeKey *key, const Recipe *recipe, Arena *arena) {
+    Buffer buffer = {0};
+    recipe_key_format(key, recipe, &buffer);
+    const char *text = arena_string(arena, buffer_string(&buffer));
+    buffer_free(&buffer);
+    return text;
 }

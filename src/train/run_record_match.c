@@ -38,8 +38,7 @@ static bool member_differs(const json_object *was, const json_object *is, const 
 }
 
 static const char *value_text(json_object *value) {
-    int flags = JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE;
-    return value != NULL ? json_object_to_json_string_ext(value, flags) : "not set";
+    return value != NULL ? json_compact(value) : "not set";
 }
 
 static void compare_value(const char *label, json_object *was, json_object *is, Buffer *text) {

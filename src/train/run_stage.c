@@ -1,6 +1,5 @@
 #include "train/run_stage.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -11,7 +10,7 @@ static bool publish(const char *folder, const char *entry, const char *target, E
     const char *stage = arena_format(&arena, "%s/" RUN_STAGE, folder);
     const char *source = arena_format(&arena, "%s%s", stage, entry);
     if (!error_failed(error) && folder_sync(source, error) && rename(source, target) != 0) {
-        error_record(error, ERROR_RUNTIME, "%s: cannot write: %s", target, strerror(errno));
+        file_cannot_write(target, error);
     }
     if (error_failed(error) || entry[0] != '\0') {
         path_remove(stage, error);

@@ -82,11 +82,7 @@ void section_inputs(Document *document, const Comparison *comparison) {
 }
 
 static const char *word_setting(Document *document, const RecipeKey *key, const Side *side) {
-    Buffer text = {0};
-    recipe_key_format(key, &side->recipe, &text);
-    const char *value = arena_string(&document->arena, buffer_string(&text));
-    buffer_free(&text);
-    return value;
+    return recipe_key_text(key, &side->recipe, &document->arena);
 }
 
 static bool is_read(const Comparison *comparison, const char *group) {

@@ -22,7 +22,7 @@ static bool load(Reward *reward, const atomic_int *stop, Error *error) {
     }
     Buffer request = {0};
     Buffer reply = {0};
-    json_append_string(&request, reward->entry->name, (int64_t)strlen(reward->entry->name));
+    json_append_text(&request, reward->entry->name);
     buffer_append_byte(&request, '\n');
     json_object *signature = NULL;
     CallLimit limit = {fmax(SECONDS_TO_LOAD, reward->entry->timeout), stop};

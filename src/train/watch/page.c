@@ -166,16 +166,12 @@ static void add_settings(Document *document, const Recipe *recipe, bool given) {
     document_add(document, BLOCK_HEADING, given ? "Settings that were given" : "Other settings");
     Table *table = &document_add(document, BLOCK_TABLE, NULL)->table;
     table_add_row(table, "Key", "Value");
-    Buffer value = {0};
     for (int64_t index = 0; index < RECIPE_KEY_COUNT; index++) {
         const RecipeKey *key = &RECIPE_KEYS[index];
         if (recipe_was_given(recipe, key->name) == given) {
-            buffer_truncate(&value, 0);
-            recipe_key_format(key, recipe, &value);
-            table_add_row(table, key->name, arena_string(&document->arena, buffer_string(&value)));
+            table_add_row(table, key->name, recipe_key_text(key, recipe, &document->arena));
         }
     }
-    buffer_free(&value);
 }
 
 void run_page_render(const WatchedRun *run, const History *history, RunState state,
