@@ -1,6 +1,7 @@
 """Reading a run's folder, and the same training in PyTorch."""
 
 import json
+from functools import cache
 
 import torch
 import transformers
@@ -17,6 +18,25 @@ def column(folder, key):
 
 def saved_tensors(folder, step, role="weight"):
     return load_file(folder / f"checkpoint-{step}" / f"{role}.safetensors")
+
+
+def state_of(checkpoint):
+    return json.loads((checkpoint / "state.json").read_text())
+
+
+def joined(checkpoint, role):
+    """The whole tensors, read as docs/checkpoints.md says. An element that none has is NaN."""
+    tensors, load = {}, cache(load_file)
+    for name, tensor in state_of(checkpoint)["tensors"][role].items():
+        whole = tensors[name] = torch.full(tensor["shape"], torch.nan)
+        for piece in tensor["slices"]:
+            part = load(checkpoint / piece["file"])[piece.get("tensor", name)]
+            part = torch.atleast_2d(part)
+            first = sum(a * b for a, b in zip(piece["offsets"], whole.stride(), strict=True))
+            place = whole.as_strided(part.shape, (piece.get("stride", whole.stride(0)), 1), first)
+            assert place.isnan().all(), "each element is written once"
+            place.copy_(part)
+    return tensors
 
 
 def contents(folder):

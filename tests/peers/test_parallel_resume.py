@@ -1,7 +1,6 @@
 """Ranks save their slices of a checkpoint, and it resumes under any other layout."""
 
 import itertools
-import json
 import os
 import resource
 import shutil
@@ -15,7 +14,7 @@ import ranks
 import torch
 from faults import build_faults, checkpoints, outcome, unfinished_copy
 from peft import PeftModel
-from runs import column, saved_tensors
+from runs import column, joined, saved_tensors, state_of
 from safetensors.torch import load_file, save_file
 from test_dpo import preferences
 from tiny_models import chats, load_model, make_model, write_rows
@@ -76,25 +75,6 @@ def assert_resumes(count, ingot, finished, target, last_step=6, **keys):
         expected = column(finished, key)[:last_step]
         assert column(folder, key)[:last_step] == pytest.approx(expected, rel=2e-5)
     return folder
-
-
-def state_of(checkpoint):
-    return json.loads((checkpoint / "state.json").read_text())
-
-
-def joined(checkpoint, role):
-    """The whole tensors, read as docs/checkpoints.md says. An element that none has is NaN."""
-    tensors = {}
-    for name, tensor in state_of(checkpoint)["tensors"][role].items():
-        whole = tensors[name] = torch.full(tensor["shape"], torch.nan)
-        for piece in tensor["slices"]:
-            part = load_file(checkpoint / piece["file"])[piece.get("tensor", name)]
-            part = torch.atleast_2d(part)
-            first = sum(a * b for a, b in zip(piece["offsets"], whole.stride(), strict=True))
-            place = whole.as_strided(part.shape, (piece.get("stride", whole.stride(0)), 1), first)
-            assert place.isnan().all(), "each element is written once"
-            place.copy_(part)
-    return tensors
 
 
 @pytest.mark.parametrize(("count", "layout"), [(1, {}), (2, SHARDED)], ids=["alone", "fsdp"])
