@@ -1,10 +1,10 @@
 #include "base/arena.h"
 
 #include <stdalign.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/decimal.h"
 #include "base/integer.h"
 #include "base/memory.h"
 
@@ -57,7 +57,7 @@ char *arena_format(Arena *arena, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     char short_text[256];
-    int length = vsnprintf(short_text, sizeof short_text, format, arguments);
+    int length = decimal_print_list(short_text, sizeof short_text, format, arguments);
     va_end(arguments);
     if (length < (int)sizeof short_text) {
         return arena_copy(arena, short_text, length);
@@ -65,7 +65,7 @@ char *arena_format(Arena *arena, const char *format, ...) {
 
     char *text = arena_allocate(arena, length + 1, 1);
     va_start(arguments, format);
-    vsnprintf(text, (size_t)length + 1, format, arguments);
+    decimal_print_list(text, (size_t)length + 1, format, arguments);
     va_end(arguments);
     return text;
 }

@@ -1,9 +1,9 @@
 #include "base/buffer.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "base/array.h"
+#include "base/decimal.h"
 
 char *buffer_extend(Buffer *buffer, int64_t size) {
     buffer->bytes = array_grow(buffer->bytes, &buffer->capacity, buffer->size + size + 1, 1);
@@ -31,9 +31,9 @@ void buffer_append_string(Buffer *buffer, const char *text) {
 void buffer_format_list(Buffer *buffer, const char *format, va_list arguments) {
     va_list copy;
     va_copy(copy, arguments);
-    int length = vsnprintf(NULL, 0, format, copy);
+    int length = decimal_print_list(NULL, 0, format, copy);
     va_end(copy);
-    vsnprintf(buffer_extend(buffer, length), (size_t)length + 1, format, arguments);
+    decimal_print_list(buffer_extend(buffer, length), (size_t)length + 1, format, arguments);
 }
 
 void buffer_format(Buffer *buffer, const char *format, ...) {

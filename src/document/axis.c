@@ -1,7 +1,8 @@
 #include "document/axis.h"
 
 #include <math.h>
-#include <stdio.h>
+
+#include "base/decimal.h"
 
 static const double LEAST_SPAN = 1e-3; // as a share of the values, so that labels stay short
 
@@ -63,15 +64,15 @@ Tick axis_tick(const Axis *axis, int64_t number) {
     // The labels of a linear axis are written alike, so they go by the largest.
     double size = axis->is_logarithmic ? tick.value : fmax(fabs(axis->low), fabs(axis->high));
     if (tick.value == 0 || (size >= 1e-3 && size < 1e4) || size >= 1e9) {
-        snprintf(tick.label, sizeof tick.label, "%g", tick.value);
+        decimal_print(tick.label, sizeof tick.label, "%g", tick.value);
     } else if (size < 1) {
         double exponent = floor(log10(size) + 1e-6);
-        snprintf(tick.label, sizeof tick.label, "%ge%.0f", tick.value / pow(10, exponent),
-                 exponent);
+        decimal_print(tick.label, sizeof tick.label, "%ge%.0f", tick.value / pow(10, exponent),
+                      exponent);
     } else {
         bool is_millions = size >= 1e6;
-        snprintf(tick.label, sizeof tick.label, "%g%c", tick.value / (is_millions ? 1e6 : 1e3),
-                 is_millions ? 'M' : 'k');
+        decimal_print(tick.label, sizeof tick.label, "%g%c", tick.value / (is_millions ? 1e6 : 1e3),
+                      is_millions ? 'M' : 'k');
     }
     return tick;
 }

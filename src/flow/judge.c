@@ -107,7 +107,8 @@ static int64_t examine_some(Examination *examination, int64_t first, Error *erro
 static double standard_error(const Examination *examination) {
     double mean = mean_value(examination->means);
     double variance = fmax(mean_value(examination->squares) - mean * mean, 0);
-    return sqrt(variance / (double)(examination->means.count - 1));
+    int64_t prompts = examination->means.count;
+    return prompts > 1 ? sqrt(variance / (double)(prompts - 1)) : NAN;
 }
 
 bool judge_evaluate(const Judge *judge, int64_t steps_done, const atomic_int *stop,
@@ -127,7 +128,9 @@ bool judge_evaluate(const Judge *judge, int64_t steps_done, const atomic_int *st
     harvest_report_rewards(harvest, prefix, figures);
     figures_add(figures, arena_format(&examination.arena, "%sreward_error", prefix),
                 standard_error(&examination));
-    buffer_format(&figures->headline, "  reward %.4f", mean_value(harvest->reward));
+    if (harvest->reward.count > 0) {
+        buffer_format(&figures->headline, "  reward %.4f", mean_value(harvest->reward));
+    }
     showcase_close(&examination.showcase, figures);
     if (count > 0) {
         harvest_warn_of_held_out(harvest, job->reporter);

@@ -3,11 +3,11 @@
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <utf8proc.h>
 
+#include "base/decimal.h"
 #include "base/file.h"
 #include "base/integer.h"
 #include "base/utf8.h"
@@ -82,8 +82,8 @@ int64_t json_integer_or(const json_object *object, const char *key, int64_t mini
         }
     }
     char expected[96];
-    snprintf(expected, sizeof expected, "an integer from %" PRId64 " to %" PRId64, minimum,
-             maximum);
+    decimal_print(expected, sizeof expected, "an integer from %" PRId64 " to %" PRId64, minimum,
+                  maximum);
     json_mismatch(key, expected, value, error);
     return fallback;
 }
@@ -244,8 +244,8 @@ void json_append_number(Buffer *buffer, double number) {
     int decimals = -1;
     do {
         decimals++;
-        snprintf(scientific, sizeof scientific, "%.*e", decimals, number);
-    } while (decimals < DBL_DECIMAL_DIG - 1 && strtod(scientific, NULL) != number);
+        decimal_print(scientific, sizeof scientific, "%.*e", decimals, number);
+    } while (decimals < DBL_DECIMAL_DIG - 1 && decimal_read(scientific, NULL) != number);
     int64_t exponent = strtol(strchr(scientific, 'e') + 1, NULL, 10);
     if (exponent < -4 || exponent >= 16) {
         buffer_append_string(buffer, scientific);

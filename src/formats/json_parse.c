@@ -12,6 +12,7 @@
 #include <string.h>
 #include <utf8proc.h>
 
+#include "base/decimal.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
 
@@ -247,8 +248,9 @@ static bool parse_number(Parser *parser, json_object **value) {
     char *rest = NULL;
     errno = 0;
     int64_t integer = strtoll(digits, &rest, 10);
-    *value = errno == 0 && *rest == '\0' ? json_object_new_int64(integer)
-                                         : json_object_new_double_s(strtod(digits, NULL), digits);
+    *value = errno == 0 && *rest == '\0'
+                 ? json_object_new_int64(integer)
+                 : json_object_new_double_s(decimal_read(digits, NULL), digits);
     return true;
 }
 

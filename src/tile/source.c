@@ -5,7 +5,6 @@
 
 #include "base/arena.h"
 #include "base/integer.h"
-#include "tile/decimal.h"
 #include "tile/lanes.h"
 
 typedef struct {
@@ -114,7 +113,7 @@ static const char *literal(Printer *printer, const TileInstruction *constant) {
     if (isinf(constant->real)) {
         return constant->real > 0 ? "INFINITE" : "-INFINITE";
     }
-    return decimal_format(&printer->words, "%.8ef", constant->real);
+    return WORDS(printer, "%.8ef", constant->real);
 }
 
 // The piece as it is held: a vector, or its first lane.

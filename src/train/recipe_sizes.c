@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/decimal.h"
 #include "base/memory.h"
 #include "train/recipe_keys.h"
 
@@ -33,7 +34,7 @@ static double unit_bytes(const char *name) {
 
 bool recipe_size_parse(const char *text, int64_t *bytes) {
     char *rest = NULL;
-    double size = strtod(text, &rest);
+    double size = decimal_read(text, &rest);
     if (rest != text + strspn(text, "0123456789.eE+")) {
         return false;
     }

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/decimal.h"
 #include "base/file.h"
 #include "base/utf8.h"
 #include "formats/yaml_file.h"
@@ -75,7 +76,7 @@ static bool is_in_range(const RecipeKey *key, double number) {
 static bool parse_number(const char *text, double *number) {
     char *rest = NULL;
     errno = 0;
-    *number = strtod(text, &rest);
+    *number = decimal_read(text, &rest);
     // strtod would also take spaces, hexadecimal, `inf` and `nan`.
     bool is_decimal = strspn(text, "0123456789+-.eE") == strlen(text);
     return is_decimal && errno == 0 && rest != text && *rest == '\0';

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/integer.h"
 #include "train/job_experts.h"
 #include "train/profiling.h"
 #include "train/progress.h"
@@ -253,6 +254,19 @@ static void report_stop(const Loop *loop) {
                                          : "save=false, so it was not saved");
 }
 
+// An epoch's last rollout may have fewer batches than the others.
+static int64_t planned_updates(const Trainer *trainer) {
+    const Recipe *recipe = trainer->recipe;
+    const Task *task = trainer->task;
+    int64_t steps = trainer->position.steps;
+    if (!recipe_is_reinforcement(recipe)) {
+        return steps;
+    }
+    int64_t batches = divide_up(trainer->job.problems.list.count, recipe->batch_size);
+    return steps / task->steps_per_epoch * batches * recipe->num_iterations +
+           steps % task->steps_per_epoch * task->updates_per_step;
+}
+
 static bool finish(Trainer *trainer, double seconds, Error *error) {
     const Reporter *reporter = trainer->job.reporter;
     RunFolder *folder = &trainer->folder;
@@ -263,7 +277,7 @@ static bool finish(Trainer *trainer, double seconds, Error *error) {
         return false;
     }
     int64_t each = trainer->task->updates_per_step;
-    int64_t skipped = trainer->position.steps * each - trainer->position.updates;
+    int64_t skipped = planned_updates(trainer) - trainer->position.updates;
     if (skipped > 0) {
         report_message(reporter, "warning: %s skipped in all: %" PRId64,
                        each > 1 ? "updates" : "steps", skipped);

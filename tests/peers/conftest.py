@@ -172,6 +172,19 @@ def tiny_flux(tmp_path_factory):
 
 
 @pytest.fixture
+def comma_locale(tmp_path):
+    """The environment in which a locale named "comma" writes decimals with one."""
+    (tmp_path / "characters").write_text("CHARMAP\n<U002C> \\x2c\nEND CHARMAP\n")
+    (tmp_path / "rules").write_text(
+        'LC_NUMERIC\ndecimal_point "<U002C>"\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
+    )
+    # It complains of all that is left out, and writes the locale anyway.
+    command = ["localedef", "--force", "-f", "./characters", "-i", "./rules", "./comma"]
+    subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
+    return {"LOCPATH": str(tmp_path)}
+
+
+@pytest.fixture
 def probe(tmp_path, device):
     """Holds the body of one Triton kernel to real Triton."""
     import torch

@@ -294,6 +294,12 @@ def test_ranks_learn_what_one_does(ingot, plain_run, tmp_path, layout):
     assert (tmp_path / "samples/step-3/3.png").is_file()
 
 
+@pytest.mark.host_logic
+def test_a_short_last_rollout_is_not_taken_for_a_skipped_update(ingot, grpo, tmp_path):
+    keys = grpo | {"batch_size": 1, "batches_per_rollout": 3, "max_steps": 2}
+    assert "skipped" not in ingot("train", **keys, output_dir=tmp_path).stderr
+
+
 # --- Refusals ---
 
 

@@ -6,9 +6,12 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
+import ranks
 from conftest import ROOT
+from faults import outcome
 
 OK, BAD_INPUT, STOPPED = 0, 2, 4
 
@@ -73,6 +76,24 @@ def test_a_run_stops_resumes_and_ends_as_the_commands_does(
     ours, theirs = (tmp_path / side / "model/model.safetensors" for side in ("library", "command"))
     assert ours.read_bytes() == theirs.read_bytes()
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_locale_with_a_decimal_comma_changes_nothing(
+    build, ingot, tiny_run, tmp_path, comma_locale
+):
+    keys = tiny_run | {"max_steps": 2, "warmup_steps": 0, "weight_decay": 0.25}
+    ingot("train", **keys, output_dir=tmp_path / "command")
+    script = """if True:
+        import ctypes, locale, sys
+        locale.setlocale(locale.LC_NUMERIC, "comma")
+        words = (ctypes.c_char_p * len(sys.argv[1:]))(*map(str.encode, sys.argv[2:]))
+        sys.exit(ctypes.CDLL(sys.argv[1]).ingot_train(words, None, None))
+    """
+    words = ranks.settings(keys | {"output_dir": tmp_path / "library"})
+    command = [sys.executable, "-c", script, build / "libingot.so.0", *words]
+    subprocess.run(command, env=os.environ | comma_locale, check=True)
+
+    assert outcome(tmp_path / "library") == outcome(tmp_path / "command")
 
 
 def test_it_generates_as_the_command_does(library, ingot, tiny_run, device):

@@ -393,14 +393,7 @@ WITHOUT_TRITON = """
 """
 
 
-def test_floats_keep_their_point_in_a_locale_with_a_decimal_comma(tmp_path):
-    (tmp_path / "characters").write_text("CHARMAP\n<U002C> \\x2c\nEND CHARMAP\n")
-    (tmp_path / "rules").write_text(
-        'LC_NUMERIC\ndecimal_point "<U002C>"\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
-    )
-    # It complains of all that is left out, and writes the locale anyway.
-    command = ["localedef", "--force", "-f", "./characters", "-i", "./rules", "./comma"]
-    subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
+def test_floats_keep_their_point_in_a_locale_with_a_decimal_comma(tmp_path, comma_locale):
     source = """
     import locale
     import numpy as np
@@ -417,7 +410,7 @@ def test_floats_keep_their_point_in_a_locale_with_a_decimal_comma(tmp_path):
     scale[(1,)](x)
     print(locale.str(x.item()))
     """
-    assert run_script(tmp_path / "comma.py", source, LOCPATH=str(tmp_path)) == "1,75\n"
+    assert run_script(tmp_path / "comma.py", source, **comma_locale) == "1,75\n"
 
 
 def test_it_needs_neither_triton_nor_pytorch(tmp_path):

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 
+#include "base/decimal.h"
 #include "base/digit.h"
 #include "base/memory.h"
 #include "base/utf8.h"
@@ -191,7 +192,7 @@ static bool lex_number(Lexer *lexer) {
     }
     take_digits(lexer, 0, base);
     if (base == 10 && !is_index && take_float_tail(lexer)) {
-        double real = strtod(buffer_string(&lexer->literal), NULL);
+        double real = decimal_read(buffer_string(&lexer->literal), NULL);
         return push(lexer, TOKEN_LITERAL, start, jinja_float(real));
     }
     errno = 0;

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <math.h>
 
+#include "base/decimal.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/strings.h"
 
@@ -83,7 +84,7 @@ static JinjaValue to_number(Renderer *renderer, JinjaValue value) {
     if (end == digits + text.size && errno == 0) {
         return jinja_integer(integer);
     }
-    double real = strtod(digits, &end);
+    double real = decimal_read(digits, &end);
     if (end > digits && *end == '_') {
         return jinja_fail(renderer, "reading a number with `_` in it is not supported");
     }

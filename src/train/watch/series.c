@@ -39,7 +39,7 @@ const RunSeries RUN_SERIES[] = {
     {"sampling_rounds", "train/sampling_rounds", "Sampling rounds", .starts_at_zero = true},
     {"entropy", "train/entropy", "Entropy", .starts_at_zero = true},
     {"kl", "train/kl", "KL divergence", .starts_at_zero = true},
-    {"clip_share", "train/clip_ratio/region_mean", "Tokens clipped", .starts_at_zero = true},
+    {"clip_share", "train/clip_ratio/region_mean", "Share clipped", .starts_at_zero = true},
     {"sampler_gap", "train/sampling/sampling_logp_difference/mean", "Sampler-trainer gap",
      .starts_at_zero = true},
     {"balance_loss", "train/balance_loss", "Balance loss"},

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "tile/decimal.h"
+#include "base/decimal.h"
 #include "triton/evaluate/lowering.h"
 #include "triton/language/builtin.h"
 
@@ -32,9 +32,9 @@ static const char *integer_text(Lowering *self, Integer integer) {
 }
 
 static const char *real_text(Lowering *self, double real) {
-    const char *text = decimal_format(self->arena, "%.15g", real);
+    const char *text = arena_format(self->arena, "%.15g", real);
     if (decimal_read(text, NULL) != real) {
-        text = decimal_format(self->arena, "%.17g", real);
+        text = arena_format(self->arena, "%.17g", real);
     }
     return tl_format(self, "%s%s", text, strpbrk(text, ".en") != NULL ? "" : ".0");
 }

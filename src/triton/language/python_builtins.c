@@ -2,8 +2,8 @@
 
 #include <math.h>
 
+#include "base/decimal.h"
 #include "base/memory.h"
-#include "tile/decimal.h"
 #include "triton/language/builtin.h"
 
 static Object identity(Lowering *self, const Call *call) {

@@ -3,9 +3,9 @@
 #include <strings.h>
 #include <utf8proc.h>
 
+#include "base/decimal.h"
 #include "base/digit.h"
 #include "base/memory.h"
-#include "tile/decimal.h"
 
 // --- Numbers ---
 

@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "tile/decimal.h"
-
 const char *spell_type(DType dtype) {
     return dtype == DTYPE_BOOL ? "flag" : dtype_name(dtype);
 }
@@ -29,7 +27,7 @@ const char *spell_constant(Arena *arena, const TileInstruction *constant) {
         return spell_integer(arena, constant->dtype, constant->integer);
     }
     if (isfinite(real)) {
-        return decimal_format(arena, "%a", real);
+        return arena_format(arena, "%a", real);
     }
     return arena_format(arena, "%s%s", signbit(real) ? "-" : "",
                         isnan(real) ? "NOT_A_NUMBER" : "INFINITE");

@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "tile/decimal.h"
-
 // In a form, $0, $1 and $2 are the operands, $S is the first one's signed type, $B its bits, and $F
 // is "f" if it is an f32.
 typedef struct {
@@ -85,8 +83,8 @@ static const char *literal(Writer *writer, const TileInstruction *constant) {
                                             : WORDS(writer, "%" PRIu64 "ull", constant->integer);
     }
     if (isfinite(constant->real)) {
-        return decimal_format(&writer->words, constant->dtype == DTYPE_F32 ? "(%.8ef)" : "(%.16e)",
-                              constant->real);
+        return arena_format(&writer->words, constant->dtype == DTYPE_F32 ? "(%.8ef)" : "(%.16e)",
+                            constant->real);
     }
     uint64_t bits = 0;
     dtype_store(constant->dtype, &bits, 0, constant->real);

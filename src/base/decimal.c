@@ -1,9 +1,8 @@
-#include "tile/decimal.h"
+#include "base/decimal.h"
 
 #include <locale.h>
+#include <stdio.h>
 #include <stdlib.h>
-
-#include "base/buffer.h"
 
 // For this thread alone. Returns the locale to go back to.
 static locale_t enter_c_locale(void) {
@@ -14,17 +13,19 @@ static void leave_c_locale(locale_t outer) {
     freelocale(uselocale(outer));
 }
 
-const char *decimal_format(Arena *arena, const char *format, ...) {
-    Buffer text = {0};
+int decimal_print_list(char *text, size_t size, const char *format, va_list arguments) {
     locale_t outer = enter_c_locale();
+    int length = vsnprintf(text, size, format, arguments);
+    leave_c_locale(outer);
+    return length;
+}
+
+int decimal_print(char *text, size_t size, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    buffer_format_list(&text, format, arguments);
+    int length = decimal_print_list(text, size, format, arguments);
     va_end(arguments);
-    leave_c_locale(outer);
-    const char *kept = arena_copy(arena, text.bytes, text.size);
-    buffer_free(&text);
-    return kept;
+    return length;
 }
 
 double decimal_read(const char *text, char **end) {
