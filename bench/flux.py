@@ -16,14 +16,13 @@ from typing import Any
 
 from card import Card
 from flux_shapes import FLUX_DEV, TINY_FLUX, changed, write_shapes
-from grpo import setting
 from memory import Measurement, MemoryRunner
 from memory_tables import Combination
+from option_types import positive, setting
 from peer_process import PeerProcess
 from report import Comparison, describe_machine, print_json, print_table
 from shapes import LORA_RANK
 from sides import INGOT, ROOT, RunFailed, Runner, Work, read_metrics, recipe_keys, scratch_runner
-from speed import positive
 
 PEER = ROOT / "bench" / "torch_flux.py"
 CASES = ["1", "2", "grpo"]
