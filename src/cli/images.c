@@ -52,9 +52,9 @@ static void format_json(const Recipe *recipe, const Path *path, int64_t image, c
         buffer_format(line, ", \"sample\": %" PRId64, image % recipe->num_generations);
     }
     buffer_append_string(line, ", \"prompt\": ");
-    json_append_string(line, prompt, (int64_t)strlen(prompt));
+    json_append_text(line, prompt);
     buffer_append_string(line, ", \"image\": ");
-    json_append_string(line, file, (int64_t)strlen(file));
+    json_append_text(line, file);
     buffer_append_string(line, "}\n");
 }
 

@@ -11,7 +11,7 @@
 static void append_entry(Showcase *showcase, const char *prompt, const char *file, double reward) {
     Buffer *json = &showcase->entries;
     buffer_append_string(json, json->size > 0 ? ", {\"prompt\": " : "{\"prompt\": ");
-    json_append_string(json, prompt, (int64_t)strlen(prompt));
+    json_append_text(json, prompt);
     buffer_format(json, ", \"file\": \"%s\"", file);
     if (isfinite(reward)) {
         buffer_append_string(json, ", \"reward\": ");

@@ -18,10 +18,6 @@ typedef struct {
     int32_t process;
 } Events;
 
-static void append_quoted(Buffer *text, const char *string) {
-    json_append_string(text, string, (int64_t)strlen(string));
-}
-
 static void begin_event(Events events, const char *type, Track track) {
     buffer_format(events.text, ",\n{\"ph\": \"%s\", \"pid\": %d, \"tid\": %d, ", type,
                   events.process, (int)track);
@@ -30,7 +26,7 @@ static void begin_event(Events events, const char *type, Track track) {
 static void append_label(Events events, const char *kind, Track track, const char *label) {
     begin_event(events, "M", track);
     buffer_format(events.text, "\"name\": \"%s\", \"args\": {\"name\": ", kind);
-    append_quoted(events.text, label);
+    json_append_text(events.text, label);
     buffer_append_string(events.text, "}}");
 }
 
@@ -46,9 +42,9 @@ static void begin_slice(Events events, Track track, double start, double end) {
 // Leaves the slice's arguments open.
 static void append_names(Buffer *text, const char *category, const char *name, const char *layer) {
     buffer_format(text, "\"cat\": \"%s\", \"name\": ", category);
-    append_quoted(text, name);
+    json_append_text(text, name);
     buffer_append_string(text, ", \"args\": {\"layer\": ");
-    append_quoted(text, layer);
+    json_append_text(text, layer);
 }
 
 static void append_call(Events events, const ProfiledKernel *kernel, const ProfiledCall *call) {
