@@ -3,8 +3,7 @@
 
 #include "train/recipe_keys.h"
 
-// "; X for TASK" for each task with a default of its own. `quote` goes around the values.
-static void append_dependent_defaults(const RecipeKey *key, const char *quote, Buffer *text) {
+void recipe_key_format_dependent_defaults(const RecipeKey *key, const char *quote, Buffer *text) {
     for (int task = 0; task < RECIPE_TASK_COUNT; task++) {
         const char *const fallbacks[] = {key->task_fallbacks[task], key->lora_fallbacks[task]};
         for (int has_lora = 0; has_lora < 2; has_lora++) {
@@ -36,7 +35,7 @@ void recipe_format_help(const char *names, Buffer *text) {
             buffer_append_string(text, ": ");
             recipe_key_describe(key, text);
         }
-        append_dependent_defaults(key, "", text);
+        recipe_key_format_dependent_defaults(key, "", text);
         buffer_append_byte(text, '\n');
     }
 }
@@ -50,7 +49,7 @@ void recipe_format_reference(Buffer *text) {
         }
         buffer_format(text, "| `%s`%s | `%s`", key->name, key->changes_learning ? " †" : "",
                       key->fallback != NULL ? key->fallback : "null");
-        append_dependent_defaults(key, "`", text);
+        recipe_key_format_dependent_defaults(key, "`", text);
         buffer_append_string(text, " | ");
         recipe_key_describe(key, text);
         buffer_format(text, " | %s |\n", key->help);

@@ -67,6 +67,9 @@ void recipe_key_resolve_paths(const RecipeKey *key, Recipe *recipe, const char *
 void recipe_key_format(const RecipeKey *key, const Recipe *recipe, Buffer *text);
 const char *recipe_key_text(const RecipeKey *key, const Recipe *recipe, Arena *arena);
 
+// Appends "; X for TASK" for each task with a default of its own. `quote` goes around the values.
+void recipe_key_format_dependent_defaults(const RecipeKey *key, const char *quote, Buffer *text);
+
 // Appends what the key accepts, such as "an integer from 1 to 1024, or auto".
 void recipe_key_describe(const RecipeKey *key, Buffer *text);
 
