@@ -69,7 +69,8 @@ check_readme() {
 check_install() {
     on builder 'cd ingot && sudo make install && [[ -z $(find build -user root) ]]'
     apt_install builder "$tools"
-    on builder "mv ingot away && trap 'mv away ingot' EXIT && $use /usr/local program library manual"
+    on builder "mv ingot away && trap 'mv away ingot' EXIT
+        XDG_DATA_DIRS=/usr/local/share:/usr/share $use /usr/local program library manual"
     on builder 'cd ingot && sudo make uninstall && [[ -z $(find /usr/local -name "*ingot*") ]]
         make install DESTDIR="$HOME/stage" PREFIX=/usr && ~/stage/usr/bin/ingot --version
         make uninstall DESTDIR="$HOME/stage" PREFIX=/usr && [[ -z $(find ~/stage ! -type d) ]]'
