@@ -112,12 +112,13 @@ check_python() {
 
     on builder "ingot/scripts/install.sh build venv && $make_venv"'
         url=git+file:///srv/ingot.git@$(git -C ingot rev-parse HEAD)
-        pip install "$url" && python /srv/checks/use_python.py
-        pip wheel --no-deps "$url"'
+        pip install --quiet "$url" && python /srv/checks/use_python.py
+        pip wheel --quiet --no-deps "$url"'
     cp "$work"/builder/home/user/ingot-*.whl "$work/lent"
     start_afresh python
     apt_install python "python3-venv gcc libc6-dev libpng16-16"
-    on python "$make_venv && pip install /srv/ingot-*.whl && python /srv/checks/use_python.py"
+    on python "$make_venv && pip install --quiet /srv/ingot-*.whl
+        python /srv/checks/use_python.py"
 }
 
 check_aarch64() {
