@@ -10,6 +10,15 @@ prefix=$(realpath --canonicalize-missing --no-symlinks "${2/#\~\//$HOME/}")
 root=${DESTDIR:-}
 list=$root$prefix/share/ingot/installed-files.txt
 
+# The list keeps an earlier version's files too.
+add_files() {
+    local manifest=$1/install_manifest_Unspecified.txt
+    cmake --install "$1" --prefix "$prefix" --component Unspecified >/dev/null
+    touch "$list"
+    sort --unique --output "$list" "$list" "$manifest"
+    rm "$manifest" # left there by root, it would stop the owner's next installation
+}
+
 remove_files() {
     local files file
     mapfile -t files <"$list"
@@ -25,10 +34,7 @@ remove_files() {
 }
 
 if [[ $1 == install ]]; then
-    cmake --install "$3" --prefix "$prefix" >/dev/null
-    # Left in the build folder by root, it would stop its owner's next installation.
-    install -m 644 "$3/install_manifest.txt" "$list"
-    rm "$3/install_manifest.txt"
+    add_files "$3"
     echo "Installed $root$prefix/bin/ingot, and the files that $list names"
 elif [[ -f $list ]]; then
     remove_files
