@@ -30,6 +30,15 @@ static bool is_projection(const Graph *graph, const int32_t *uses, const Node *n
            binding->weights[0].axes[0] != AXIS_SCORES && uses[node->operands[1]] == 1;
 }
 
+// A frozen parameter stays as `nn` stacked it. A reference model reads it too, but in only some of
+// a job's programs, and they must all agree on what the parameters are.
+static bool may_merge(const Graph *graph, const Node *product, bool keeps_parameters) {
+    if (casts_its_weight(graph, product)) {
+        return keeps_parameters;
+    }
+    return !keeps_parameters && binding_is_trained(weight_of(graph, product));
+}
+
 enum {
     SORTS_OF_WEIGHTS = 8
 };
@@ -52,7 +61,7 @@ static Sibling *link_siblings(const Graph *graph, bool keeps_parameters) {
     int32_t *uses = graph_count_uses(graph);
     for (Value value = 1; value < graph->nodes.count; value++) {
         const Node *node = graph_node(graph, value);
-        if (is_projection(graph, uses, node) && casts_its_weight(graph, node) == keeps_parameters) {
+        if (is_projection(graph, uses, node) && may_merge(graph, node, keeps_parameters)) {
             Value *latest = &latest_projections[node->operands[0]][sort_of(weight_of(graph, node))];
             if (lie_in_one_layer(graph, graph_node(graph, *latest), node)) {
                 siblings[*latest].next_sibling = value;
