@@ -4,13 +4,11 @@ import itertools
 import os
 import re
 import shutil
-from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
 import ranks
-import torch
 from combination_runs import Inputs
 from combinations import (
     CONFLICTS,
@@ -26,7 +24,7 @@ from combinations import (
 )
 from conftest import ROOT
 from faults import unfinished_copy
-from runs import column, joined, metrics, state_of
+from outcomes import FIGURES, bounded_part, excesses, outcome_of
 
 # --- The page ---
 
@@ -39,7 +37,6 @@ def table_under(heading):
 
 
 REFUSALS = [row[1] for row in table_under("What is refused")]
-FIGURES = ["metrics", "gradient", "change"]
 
 
 def tolerances_of(combination):
@@ -51,84 +48,6 @@ def tolerances_of(combination):
         if settings & set(re.findall("`(.+?)`", causes))
     ]
     return dict(zip(FIGURES, map(sum, zip(*rows, strict=True)), strict=True))
-
-
-# --- What a run has learned ---
-
-
-@dataclass
-class Outcome:
-    metrics: dict  # for each key, its values in all steps
-    gradient: dict  # for each weight, the moving average that the optimizer keeps
-    change: dict
-    counts: list  # of each step's tokens, and a hash of those that were sampled
-
-
-def first_moments(checkpoint):
-    moments = joined(checkpoint, "first_moment")
-    if "first_moment_scales" in state_of(checkpoint)["tensors"]:
-        for name, scales in joined(checkpoint, "first_moment_scales").items():
-            codes = moments[name].view(len(scales), -1)
-            codes.copy_(scales[:, None] * codes.sign() * (codes / 127) ** 4)
-    return moments
-
-
-def with_small_ones_joined(tensors):
-    """One or two sums that nearly cancel, as of V4's mixers' scales, have no size to go by."""
-    small = sorted(name for name, tensor in tensors.items() if tensor.numel() < 32)
-    together = {"small ones": torch.cat([tensors[name] for name in small])} if small else {}
-    return {name: tensor for name, tensor in tensors.items() if name not in small} | together
-
-
-def outcome_of(folder):
-    steps = [line for line in metrics(folder) if "grad_norm" in line]
-    first, last = (folder / f"checkpoint-{step}" for step in [1, len(steps)])
-    start = joined(first, "weight")
-    change = {name: weight - start[name] for name, weight in joined(last, "weight").items()}
-    keys = {key for line in metrics(folder) for key in line if key.endswith(("loss", "grad_norm"))}
-    if "reward" in steps[0]:
-        keys.remove("loss")  # advantages add up to 0, and so it is mostly rounding
-    return Outcome(
-        metrics={key: torch.tensor(column(folder, key), dtype=torch.float64) for key in keys},
-        gradient=with_small_ones_joined(first_moments(last)),
-        change=with_small_ones_joined(change),
-        counts=[(line["tokens"], line.get("completion_digest")) for line in steps],
-    )
-
-
-def along_gradients(outcome):
-    """Muon gives a gradient's rounding as long a step as the gradient, in directions of its own."""
-    descents = {
-        name: change.flatten().dot(outcome.gradient[name].flatten())
-        for name, change in outcome.change.items()
-        if name in outcome.gradient
-    }
-    return replace(outcome, change=descents)
-
-
-def worst_difference(found, expected):
-    """Of any tensor, over its norm. One that is 0 but for rounding goes by the others' size."""
-    assert found.keys() == expected.keys()
-    elements = torch.cat([tensor.flatten() for tensor in expected.values()])
-    faint = 0.01 * elements.square().mean().sqrt().item()
-    assert faint > 0
-    differences = []
-    for name, tensor in expected.items():
-        size = max(tensor.norm().item(), faint * tensor.numel() ** 0.5)
-        difference = (found[name] - tensor).norm().nan_to_num(torch.inf).item()
-        differences.append((difference / size, name))
-    return max(differences)
-
-
-def differences_of(found, expected):
-    assert found.counts == expected.counts
-    return {key: worst_difference(getattr(found, key), getattr(expected, key)) for key in FIGURES}
-
-
-def excesses(found, expected, tolerances):
-    differences = differences_of(found, expected)
-    print(differences)
-    return {key: worst for key, worst in differences.items() if worst[0] > tolerances[key]}
 
 
 # --- Running ---
@@ -197,8 +116,7 @@ def check(ingot, inputs, train, device, tmp_path):
             assert not excesses(found, train(unsaving), dict.fromkeys(FIGURES, 0))
         if unsaving | UNDIVIDED != unsaving:
             plain = train(unsaving | UNDIVIDED)
-            if combination["optimizer"] == "muon":
-                found, plain = along_gradients(found), along_gradients(plain)
+            found, plain = (bounded_part(side, combination) for side in [found, plain])
             assert not excesses(found, plain, tolerances_of(combination))
 
     return run
@@ -290,3 +208,11 @@ def test_what_the_page_lists_is_refused(ingot, inputs, tmp_path, words):
 def test_an_indexer_takes_blocks_of_tokens_under_tp(ingot, inputs):
     features = keys_in("family=deepseek_v32 precision=fp8_block layout=2+tp")
     assert ingot.json("plan", **inputs.keys_of(PLAIN | features), device="cpu")[0]["fits"]
+
+
+def test_a_reference_under_an_adapter_takes_no_weights(ingot, inputs):
+    """V4 has two groups of layers on one input. A program that merged them would hold a copy."""
+    keys = inputs.keys_of(PLAIN | keys_in("family=deepseek_v4 task=grpo trained=lora"))
+    plans = (ingot.json("plan", **keys | dict(kl_coefficient=kl), device="cpu") for kl in [0, 1])
+    without, with_one = (plan["bytes"]["weights"] for [plan] in plans)
+    assert with_one == without
