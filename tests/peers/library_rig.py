@@ -14,11 +14,25 @@ sys.path.insert(0, str(ROOT / "python"))
 import ingot.torch as it  # noqa: E402
 from ingot.torch._program import program_for  # noqa: E402
 
-__all__ = ["ROOT", "assert_as_exact", "assert_close", "distance", "it", "programs_made"]
+__all__ = [
+    "ROOT",
+    "assert_as_exact",
+    "assert_close",
+    "distance",
+    "it",
+    "programs_asked_for",
+    "programs_made",
+]
 
 
 def programs_made():
     return program_for.cache_info().currsize
+
+
+def programs_asked_for():
+    """Unlike the count of those made, it grows even if an earlier test has left the same ones."""
+    counts = program_for.cache_info()
+    return counts.hits + counts.misses
 
 
 def distance(actual, expected):

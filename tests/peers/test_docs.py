@@ -1,6 +1,8 @@
 """The manual's links lead somewhere, and its keys and recipes are ones that ingot takes."""
 
 import re
+import subprocess
+import sys
 
 import pytest
 from conftest import ROOT
@@ -110,3 +112,9 @@ def test_other_trainers_keys_are_answered_as_their_pages_say(tool, keys, trainer
             message = tool("echo_recipe")(f"{name}=1", expect=2).stderr
             answer = re.search(r"(?:key for that is|write settings as) (\w+)", message)
             assert answer and answer[1] in ours, message
+
+
+def test_the_chart_shows_the_readmes_table():
+    command = [sys.executable, "-B", ROOT / "bench" / "speed_chart.py"]
+    chart = subprocess.run(command, capture_output=True, check=True).stdout
+    assert chart == (ROOT / "docs" / "speed.svg").read_bytes()

@@ -6,7 +6,7 @@ import pickle
 
 import pytest
 import torch
-from library_rig import assert_as_exact, assert_close, distance, it, programs_made
+from library_rig import assert_as_exact, assert_close, distance, it, programs_asked_for
 from transformers import AutoConfig, AutoModelForCausalLM
 
 # A call that fell back to transformers' own layers would match them for no good reason.
@@ -73,9 +73,9 @@ def assert_same_step(pair, batch):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_loss_and_gradients_are_the_same(family, device):
     pair = make_pair(device, family)
-    before = programs_made()
+    before = programs_asked_for()
     assert_same_step(pair, make_batch(device))
-    assert programs_made() > before
+    assert programs_asked_for() > before
     assert list(pair[1].state_dict()) == list(pair[0].state_dict())
 
 

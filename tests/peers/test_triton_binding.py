@@ -3,7 +3,6 @@
 import enum
 import math
 import re
-import subprocess
 import threading
 import types
 import weakref
