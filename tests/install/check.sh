@@ -131,7 +131,8 @@ check_aarch64() {
             python3 /srv/checks/same_losses.py 1e-5 out/{arm,x86}-$precision
         done
         ask=(generate model=out/arm-fp32/model prompt=Hello temperature=0 max_new_tokens=8)
-        cmp <(arm "${ask[@]}") <(build/ingot "${ask[@]}")'
+        arm "${ask[@]}" >out/sample
+        build/ingot "${ask[@]}" | cmp - out/sample'
 }
 
 prepare
