@@ -130,9 +130,9 @@ check_aarch64() {
             arm "${run[@]}" output_dir="out/arm-$precision"
             python3 /srv/checks/same_losses.py 1e-5 out/{arm,x86}-$precision
         done
-        ask=(generate model=out/arm-fp32/model prompt=Hello temperature=0 max_new_tokens=8)
+        ask=(generate model=out/arm-fp32/model prompt=Hello temperature=1 max_new_tokens=16)
         arm "${ask[@]}" >out/sample
-        build/ingot "${ask[@]}" | cmp - out/sample'
+        INGOT_CPU_ISA=portable build/ingot "${ask[@]}" | cmp - out/sample'
 }
 
 prepare
