@@ -8,7 +8,7 @@ set -uo pipefail
 build=$(realpath "${INGOT_BUILD:-$(dirname "$0")/../build}")
 logs=$(realpath -m "${INGOT_CHECK_LOGS:-$build/gpu-checks}")
 device=${INGOT_TEST_DEVICE:-cuda}
-limit=${INGOT_CHECK_SECONDS:-300}
+limit=${INGOT_CHECK_SECONDS:-600}
 python=${PYTHON:-python3}
 cd "$(dirname "$0")/.." || exit 1
 

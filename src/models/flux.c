@@ -109,10 +109,14 @@ typedef struct {
     Value gate;
 } Modulation;
 
-// [images, count × hidden]
+// It makes [images, count × hidden] of the condition.
+static Linear modulation_layer(const Context *context, const char *name, int64_t count) {
+    return (Linear){name, {count * context->config->hidden, true, AXIS_OTHER, AXIS_SENSITIVE}};
+}
+
 static Value modulate(const Context *context, const char *name, int64_t count) {
-    return project(context, name, context->condition, count * context->config->hidden, AXIS_OTHER,
-                   AXIS_SENSITIVE);
+    LinearOptions options = modulation_layer(context, name, count).options;
+    return nn_linear(context->network, name, context->condition, options);
 }
 
 static Value vector_of(const Context *context, Value vectors, int64_t number) {
@@ -259,13 +263,16 @@ static Value feed_forward(const Context *context, const char *name, Value x) {
 
 static void double_block(const Context *context, Value x[STREAMS]) {
     Graph *graph = context->graph;
+    const Linear layers[STREAMS] = {modulation_layer(context, NAMES[TEXT].modulation, 6),
+                                    modulation_layer(context, NAMES[PATCHES].modulation, 6)};
+    Value vectors[STREAMS];
+    nn_linears(context->network, context->condition, layers, STREAMS, vectors);
     Modulation first[STREAMS];
     Modulation second[STREAMS];
     Projections heads[STREAMS];
     for (Stream stream = 0; stream < STREAMS; stream++) {
-        Value vectors = modulate(context, NAMES[stream].modulation, 6);
-        first[stream] = modulation_at(context, vectors, 0);
-        second[stream] = modulation_at(context, vectors, 3);
+        first[stream] = modulation_at(context, vectors[stream], 0);
+        second[stream] = modulation_at(context, vectors[stream], 3);
         Value normal = normalize(context, x[stream], first[stream]);
         heads[stream] =
             to_heads(context, &NAMES[stream], project_parts(context, &NAMES[stream], normal, WIDE),
