@@ -46,7 +46,7 @@ def draw(bars: list[Bar]) -> str:
     ]
     for index, bar in enumerate(bars):
         parts += draw_bar(bar, TOP + ROW * index)
-    level = [(LABELS + UNIT, TOP - 8.0), (LABELS + UNIT, height - 8.0)]
+    level: list[tuple[float, float]] = [(LABELS + UNIT, TOP - 8), (LABELS + UNIT, height - 8)]
     return "\n".join([*parts, line(level, "black", is_dashed=True), "</svg>"])
 
 

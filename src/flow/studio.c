@@ -88,8 +88,10 @@ static bool inspect_pictures(const Job *job, ProblemList needed, Error *error) {
 static bool encode_share(const Job *job, ProblemList needed, int32_t rank, int32_t ranks,
                          Error *error) {
     ARRAY(const char *) texts = {0};
-    for (int64_t index = rank; index < needed.count; index += ranks) {
-        array_push(&texts, needed.items[index]->caption);
+    for (int64_t index = 0; index < needed.count; index++) {
+        if (index % ranks == rank) {
+            array_push(&texts, needed.items[index]->caption);
+        }
     }
     prompts_prepare(job->prompts, texts.items, texts.count, job_frozen_options(job), error);
     array_free(&texts);
