@@ -1,6 +1,6 @@
 """Trains recipes/shapes-flow.yaml and then shapes-grpo.yaml for each seed.
 
-A control goes on from the first seed's model with random rewards. For each, it prints a line of
+Controls go on from the first seed's model with random rewards. For each, it prints a line of
 JSON with the contrast of held-out prompts' images before GRPO and after it, as measured here.
 """
 
@@ -22,6 +22,7 @@ TIME_LIMIT_SECONDS = 3600
 HELD_OUT_SEED = 1000003
 IMAGES_PER_PROMPT = 32
 LEAST_STANDARD_ERRORS = 3
+CONTROLS = 8  # random rewards move the weights too, so one says little
 LUMA = [0.299, 0.587, 0.114]
 
 
@@ -76,6 +77,15 @@ class Experiment:
         return 2 * lumas.std(axis=(1, 2)).reshape(-1, IMAGES_PER_PROMPT)
 
 
+def measure_controls(
+    experiment: Experiment, start: Path, before: numpy.ndarray, seeds: range
+) -> None:
+    for seed in seeds:
+        keys = {"model": start, "seed": seed, "reward": RANDOM_REWARD}
+        after = experiment.contrasts(experiment.reinforce(f"control-{seed}", **keys))
+        print_json({"run": f"random rewards, seed {seed}"} | compare(before, after))
+
+
 def measure(experiment: Experiment, seeds: list[int]) -> bool:
     """Returns whether every seed's reward rose enough."""
     rises = []
@@ -87,8 +97,7 @@ def measure(experiment: Experiment, seeds: list[int]) -> bool:
         print_json({"run": f"seed {seed}"} | figures)
         rises.append(figures["standard_errors"])
         if seed == seeds[0]:
-            control = experiment.reinforce("control", model=start, seed=seed, reward=RANDOM_REWARD)
-            print_json({"run": "random rewards"} | compare(before, experiment.contrasts(control)))
+            measure_controls(experiment, start, before, range(seed, seed + CONTROLS))
     return min(rises) >= LEAST_STANDARD_ERRORS
 
 
