@@ -9,14 +9,8 @@
 #include "flow/studio.h"
 #include "flow/tasks.h"
 #include "formats/json.h"
+#include "train/job_problems.h"
 #include "train/plan/plan.h"
-
-// The studio draws the job's `eval_problems`, so those become the ones that are asked for.
-static void choose_problems(Job *job) {
-    if (!job_has_held_out_data(job)) {
-        problems_hold_out(&job->problems, job->problems.list.count, 0, &job->eval_problems);
-    }
-}
 
 static bool plan_without_training(Job *job, Workload *workload, Plan *plan, Error *error) {
     workload->training.units = 0;
@@ -98,7 +92,7 @@ bool images_generate(Job *job, bool json, Error *error) {
     const Recipe *recipe = job->recipe;
     tally_report(&job->problems.tally, "dataset", job->reporter);
     Workload workload = workload_of_images(job);
-    choose_problems(job);
+    job_evaluate_all_unless_split(job);
     int64_t prompts = job->eval_problems.list.count;
     Commission commission = {{job}, json, choose_files(job, prompts * recipe->num_generations)};
     Plan plan;
@@ -145,7 +139,7 @@ bool images_evaluate(Job *job, bool json, Error *error) {
         return false;
     }
     job_report_problems(job, job->reporter);
-    choose_problems(job);
+    job_evaluate_all_unless_split(job);
     Plan plan;
     MeanLoss evaluation;
     bool ok = plan_without_training(job, &task->workload, &plan, error) &&

@@ -1,6 +1,7 @@
 #include "rl/assessment.h"
 
 #include "base/integer.h"
+#include "train/job_problems.h"
 
 static void choose_problems(Job *job) {
     job_report_problems(job, job->reporter);
@@ -8,9 +9,7 @@ static void choose_problems(Job *job) {
         report_message(job->reporter, "eval measures dataset; to measure the files of "
                                       "eval_dataset, give them as dataset");
     }
-    if (!job_has_held_out_data(job)) {
-        problems_hold_out(&job->problems, job->problems.list.count, 0, &job->eval_problems);
-    }
+    job_evaluate_all_unless_split(job);
 }
 
 // A product's rounding depends on its rows, so the engine is as large as a run's would be.

@@ -116,6 +116,12 @@ bool job_split_problems(Job *job, Error *error) {
     return true;
 }
 
+void job_evaluate_all_unless_split(Job *job) {
+    if (!job_has_held_out_data(job)) {
+        problems_hold_out(&job->problems, job->problems.list.count, 0, &job->eval_problems);
+    }
+}
+
 int64_t job_rollouts_per_epoch(const Job *job) {
     return divide_up(job->problems.list.count, recipe_prompts_per_step(job->recipe));
 }

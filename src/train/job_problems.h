@@ -11,6 +11,9 @@ bool job_read_problems(Job *job, const TextTools *tools, Error *error);
 // Moves the `validation_split` of the problems to `eval_problems`.
 bool job_split_problems(Job *job, Error *error);
 
+// For a command that trains nothing: if no problems are held out, all move to `eval_problems`.
+void job_evaluate_all_unless_split(Job *job);
+
 typedef struct {
     const char *key;
     bool holds;
