@@ -283,7 +283,7 @@ const char *hub_resolve(Arena *arena, const char *model, HubFiles files, const R
         error_record(
             error, ERROR_INPUT,
             "%s: is a file; name the folder that holds config.json, or " PIPELINE_INDEX_NAME
-            " (FLUX is read in diffusers' layout, not as one file), or " DIFFUSERS_LORA_NAME,
+            ", or " DIFFUSERS_LORA_NAME ". GGUF is not read, and FLUX only in diffusers' layout",
             model);
     } else if (strstr(model, "://") != NULL) {
         error_record(error, ERROR_INPUT, "%s: is an address; name a hub model as owner/name",

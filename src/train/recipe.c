@@ -129,6 +129,11 @@ static bool names_a_file(const char *word) {
 
 // A file with another ending is more often a model or a data set that was given without its key.
 static bool apply_first_word(Recipe *recipe, const char *word, Error *error) {
+    if (folder_exists(word)) {
+        return error_set(error, ERROR_INPUT,
+                         "%s is a folder, and no recipe file; give its key, as in model=%s", word,
+                         word);
+    }
     if (apply_file(recipe, word, error)) {
         return true;
     }

@@ -216,7 +216,7 @@ const RecipeKey RECIPE_KEYS[] = {
 
     {KEY(reward, KEY_REWARDS, NULL,
          "math, code, format, exact_match, regex, environment, FILE.py:function or a URL; "
-         "for images, the last two, brightness, contrast, colorfulness, sharpness, "
+         "for images, a function, a URL, brightness, contrast, colorfulness, sharpness, "
          "compressibility, color or preference"),
      .group = "Rewards", LEARNING_IN_RL},
 

@@ -9,6 +9,11 @@
 // Reserved for later versions.
 static const char LATER_KEYS[] = "lora_dropout use_dora use_rslora modules_to_save";
 
+// Other trainers' keys for what ingot always does, never does, or chooses by itself.
+static const char NEEDLESS_KEYS[] =
+    "do_train do_eval logging_steps logging_dir report_to plot_loss trust_remote_code "
+    "attn_implementation flash_attn dataloader_num_workers";
+
 // What TRL, verl, LLaMA-Factory, Megatron, Axolotl and vLLM call our keys. A test holds the tables
 // of docs/from-*.md to this one.
 static const struct {
@@ -159,9 +164,10 @@ static const struct {
     {"eval_steps", "eval_interval"},
 };
 
+// NULL if none is near enough to have been meant.
 static const char *nearest_key(const char *name) {
     const char *nearest = NULL;
-    int64_t least = INT64_MAX;
+    int64_t least = max64((int64_t)strlen(name) / 3, 2) + 1;
     for (int64_t index = 0; index < RECIPE_KEY_COUNT; index++) {
         const char *known = RECIPE_KEYS[index].name;
         // A word of a longer key, such as `warmup`, is far by edits but near in meaning.
@@ -202,6 +208,10 @@ bool recipe_key_refuse(const char *name, Error *error) {
                          "unknown key \"api_key\": set the variable INGOT_API_KEY, as other users "
                          "can read a command line");
     }
+    if (is_among(NEEDLESS_KEYS, name)) {
+        return error_set(error, ERROR_INPUT, "unknown key \"%s\": ingot needs none; leave it out",
+                         name);
+    }
     for (int64_t index = 0; index < COUNT_OF(FOREIGN_KEYS); index++) {
         if (!is_among(FOREIGN_KEYS[index].theirs, name)) {
             continue;
@@ -211,6 +221,10 @@ bool recipe_key_refuse(const char *name, Error *error) {
         return error_set(error, ERROR_INPUT, "unknown key \"%s\": ingot's key for that is %s%s%s",
                          name, ours, remark != NULL ? ", " : "", remark != NULL ? remark : "");
     }
+    const char *nearest = nearest_key(last_part(name));
+    if (nearest == NULL) {
+        return error_set(error, ERROR_INPUT, "unknown key \"%s\": see ingot train --help", name);
+    }
     return error_set(error, ERROR_INPUT, "unknown key \"%s\": the nearest known one is %s", name,
-                     nearest_key(last_part(name)));
+                     nearest);
 }

@@ -128,6 +128,8 @@ Test(recipe, bad_words_get_a_remedy) {
     static const char *const CASES[][2] = {
         {"lerning_rate=1", "the nearest known one is learning_rate"},
         {"warmup=1", "the nearest known one is warmup_steps"},
+        {"hidden_size=8", "unknown key \"hidden_size\": see ingot train --help"},
+        {"do_train=true", "ingot needs none; leave it out"},
         {"cutoff_len=1", "ingot's key for that is max_length"},
         {"lora_r=8", "ingot's key for that is lora_rank"},
         {"load_in_4bit=true", "ingot's key for that is quantize, as quantize=nf4"},
@@ -176,6 +178,7 @@ Test(recipe, bad_words_get_a_remedy) {
         {"--max-steps=3", "write settings as max_steps=VALUE"},
         {"model", "expected key=value"},
         {"absent.yaml", "absent.yaml: cannot read"},
+        {".", ". is a folder, and no recipe file; give its key, as in model=."},
         {"owner/model", "is not key=value, so it is read as a recipe file: owner/model: cannot"},
     };
     for (int64_t index = 0; index < COUNT_OF(CASES); index++) {
