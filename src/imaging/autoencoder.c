@@ -75,16 +75,6 @@ static Graph *build_decoder(const Autoencoder *autoencoder, const VaeConfig *con
 
 // --- Opening ---
 
-static bool read_config(const char *path, VaeConfig *config, Error *error) {
-    json_object *json = json_read_file(path, error);
-    if (json == NULL) {
-        return false;
-    }
-    *config = vae_read_config(json, error);
-    json_object_put(json);
-    return !error_failed(error) || error_prefix(error, "%s", path);
-}
-
 static bool check_side(const char *key, int64_t pixels, int64_t patch_pixels, Error *error) {
     return (pixels > 0 && pixels % patch_pixels == 0) ||
            error_set(error, ERROR_INPUT,
@@ -102,8 +92,9 @@ bool autoencoder_open(Autoencoder *autoencoder, const char *pipeline_folder, int
                       int32_t height, DType dtype, Error *error) {
     *autoencoder = (Autoencoder){.width = width, .height = height};
     const char *folder = arena_format(&autoencoder->arena, "%s/vae", pipeline_folder);
-    VaeConfig config;
-    if (!read_config(arena_format(&autoencoder->arena, "%s/config.json", folder), &config, error)) {
+    json_object *json = frozen_config_open(folder, error);
+    VaeConfig config = vae_read_config(json, error);
+    if (!frozen_config_close(json, folder, error)) {
         return false;
     }
     int64_t patch_pixels = PATCH_SIDE * vae_reduction(&config);

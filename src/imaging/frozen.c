@@ -1,8 +1,26 @@
 #include "imaging/frozen.h"
 
+#define CONFIG_PATH "%s/config.json"
+
 // Every run draws the same weights, so that what they have encoded stays valid.
 static const uint64_t DRAWING_SEED = 0;
 static const float DRAWN_DEVIATION = 0.02F;
+
+json_object *frozen_config_open(const char *folder, Error *error) {
+    Buffer path = {0};
+    buffer_format(&path, CONFIG_PATH, folder);
+    json_object *config = json_read_file(buffer_string(&path), error);
+    buffer_free(&path);
+    return config;
+}
+
+bool frozen_config_close(json_object *config, const char *folder, Error *error) {
+    if (config == NULL) {
+        return false;
+    }
+    json_object_put(config);
+    return !error_failed(error) || error_prefix(error, CONFIG_PATH, folder);
+}
 
 Network frozen_network(DType dtype) {
     return (Network){graph_create(), dtype, DRAWN_DEVIATION, .freezes_model = true};

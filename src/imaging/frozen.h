@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/reporter.h"
+#include "formats/json.h"
 #include "nn/network.h"
 #include "runtime/executable.h"
 #include "runtime/weights.h"
@@ -26,6 +27,11 @@ typedef struct {
     bool may_draw; // if its folder has no weights, they are drawn at random, which is said
     const Reporter *reporter;
 } FrozenOptions;
+
+// The config.json in such a folder. Read it between these two calls, with no check: if it cannot be
+// opened it is NULL, which has no members. Closing adds the file to the readers' error, if any.
+json_object *frozen_config_open(const char *folder, Error *error);
+bool frozen_config_close(json_object *config, const char *folder, Error *error);
 
 // What such a network is built with, on a new graph.
 Network frozen_network(DType dtype);

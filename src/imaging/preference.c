@@ -8,21 +8,6 @@
 
 static const char *const NO_WEIGHTS[] = {"position_ids", "attn_mask", SCALE_NAME, NULL};
 
-static bool read_config(const char *folder, Clip *config, Error *error) {
-    Arena arena = {0};
-    const char *path = arena_format(&arena, "%s/config.json", folder);
-    json_object *json = json_read_file(path, error);
-    if (json != NULL) {
-        *config = clip_read(json, error);
-    }
-    if (json != NULL && error_failed(error)) {
-        error_add_context(error, "%s", path);
-    }
-    json_object_put(json);
-    arena_free(&arena);
-    return !error_failed(error);
-}
-
 static Shape batch_shape(const Preference *preference) {
     Shape patches = clip_patches_shape(&preference->config.vision);
     return shape_with_rows(SHAPE(PREFERENCE_BATCH), patches);
@@ -43,7 +28,9 @@ bool preference_open(Preference *preference, const char *folder, const char *tok
                      DType dtype, Error *error) {
     *preference = (Preference){.scale = 1};
     const Clip *config = &preference->config;
-    if (!read_config(folder, &preference->config, error) ||
+    json_object *json = frozen_config_open(folder, error);
+    preference->config = clip_read(json, error);
+    if (!frozen_config_close(json, folder, error) ||
         !clip_processor_read(&preference->processor, folder, &config->vision, error)) {
         return false;
     }

@@ -53,18 +53,13 @@ static const char *path_in(Prompts *prompts, const char *folder, const char *nam
 
 static bool open_clip(Prompts *prompts, const ModelFacts *facts, DType dtype, Error *error) {
     const char *folder = path_in(prompts, facts->pipeline_folder, "text_encoder");
-    const char *path = path_in(prompts, folder, "config.json");
-    json_object *json = json_read_file(path, error);
-    if (json == NULL) {
-        return false;
-    }
+    json_object *json = frozen_config_open(folder, error);
     ClipText *config = &prompts->clip_config;
     *config = clip_text_read(json, error);
-    json_object_put(json);
     check_width("hidden_size", config->tower.hidden, "pooled_projection_dim",
                 facts->flow.pooled_size, error);
-    if (error_failed(error)) {
-        return error_prefix(error, "%s", path);
+    if (!frozen_config_close(json, folder, error)) {
+        return false;
     }
     CachedEncoder *encoder = &prompts->clip;
     *encoder = (CachedEncoder){"CLIP", {folder, .files = CLIP_FILES}};
@@ -82,16 +77,11 @@ static bool open_clip(Prompts *prompts, const ModelFacts *facts, DType dtype, Er
 static bool open_t5(Prompts *prompts, const ModelFacts *facts, int64_t tokens, DType dtype,
                     Error *error) {
     const char *folder = path_in(prompts, facts->pipeline_folder, "text_encoder_2");
-    const char *path = path_in(prompts, folder, "config.json");
-    json_object *json = json_read_file(path, error);
-    if (json == NULL) {
-        return false;
-    }
+    json_object *json = frozen_config_open(folder, error);
     T5 config = t5_read(json, error);
-    json_object_put(json);
     check_width("d_model", config.hidden, "joint_attention_dim", facts->flow.text_size, error);
-    if (error_failed(error)) {
-        return error_prefix(error, "%s", path);
+    if (!frozen_config_close(json, folder, error)) {
+        return false;
     }
     CachedEncoder *encoder = &prompts->t5;
     *encoder = (CachedEncoder){"T5", {folder, .files = T5_FILES}};
