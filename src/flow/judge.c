@@ -124,7 +124,7 @@ bool judge_evaluate(const Judge *judge, int64_t steps_done, const atomic_int *st
         report_progress(job->reporter, done + count, total, "evaluating: %" PRId64 "%%",
                         100 * (done + count) / total);
     }
-    const char *prefix = job->shows_images ? "eval_" : "";
+    const char *prefix = job->is_run ? "eval_" : "";
     harvest_report_rewards(harvest, prefix, figures);
     figures_add(figures, arena_format(&examination.arena, "%sreward_error", prefix),
                 standard_error(&examination));

@@ -198,7 +198,7 @@ static int64_t show_some(Studio *studio, int64_t first, const atomic_int *stop, 
 static bool show(Matching *self, int64_t steps_done, const atomic_int *stop, Error *error) {
     Job *job = self->studio.job;
     Showcase showcase = {job, steps_done};
-    int64_t total = job->shows_images ? min64(job->eval_problems.list.count, SHOWN_PROMPTS) : 0;
+    int64_t total = job->is_run ? min64(job->eval_problems.list.count, SHOWN_PROMPTS) : 0;
     int64_t count = 1;
     for (int64_t done = 0; done < total && count > 0; done += count) {
         count = show_some(&self->studio, done, stop, &showcase, error);

@@ -38,7 +38,7 @@ static void write_image(Showcase *showcase, const Image *image, const char *prom
 
 bool showcase_add(Showcase *showcase, const Path *path, double reward, Error *error) {
     Job *job = showcase->job;
-    if (showcase->count == SHOWN_PROMPTS || !job->shows_images) {
+    if (showcase->count == SHOWN_PROMPTS || !job->is_run) {
         return true;
     }
     Image image = {0};

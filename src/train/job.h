@@ -32,13 +32,14 @@ typedef struct {
     double bias_rate;
 } ExtraTraining;
 
-// Set the first five fields and zero the rest. A field is NULL until a stage makes it.
+// Set the first six fields and zero the rest. A field is NULL until a stage makes it.
 typedef struct {
     Recipe *recipe;           // job_open() fits its defaults to the model, or to the adapter
     const Reporter *reporter; // may be called from two threads at once
     int64_t date;             // see ChatOptions
     Comm *comm;               // NULL for a process alone
     bool only_looks;          // at its data, so it needs no sandbox or environment
+    bool is_run;              // a trainer's, so it has a folder with metrics and a report
 
     Mesh mesh; // zeroed until a plan chooses it
     ThreadPool *threads;
@@ -68,7 +69,6 @@ typedef struct {
     Prompts *prompts;
     FrozenList early_parts;      // each is on the device alone, before the model is
     FrozenList lasting_parts;    // and these beside the model
-    bool shows_images;           // it is a run, whose report has some
     bool evaluates_seen_prompts; // none are held out, so `eval_problems` has the first few
     SandboxOptions sandbox;
     Toolbox *toolbox; // these two only if the recipe names them, and the command samples

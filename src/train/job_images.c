@@ -127,7 +127,6 @@ bool job_open_images(Job *job, JobData data, Error *error) {
     if (job->prompts == NULL) {
         return false;
     }
-    job->shows_images = data == JOB_BOTH_DATASETS;
     prompts_list_encoders(job->prompts, &job->early_parts);
     array_push(&job->lasting_parts, &job->autoencoder.decoder);
     if (needs_pictures(job, data)) {

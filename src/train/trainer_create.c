@@ -196,7 +196,7 @@ Trainer *trainer_create(Recipe *recipe, const TaskKind *kind, Comm *comm, const 
                         Error *error) {
     Trainer *trainer = NEW(Trainer);
     trainer->recipe = recipe;
-    trainer->job = (Job){.recipe = recipe, .reporter = reporter, .comm = comm};
+    trainer->job = (Job){.recipe = recipe, .reporter = reporter, .comm = comm, .is_run = true};
     if (!prepare(trainer, kind, error)) {
         trainer_destroy(trainer);
         return NULL;
