@@ -84,27 +84,14 @@ static bool inspect_pictures(const Job *job, ProblemList needed, Error *error) {
     return comm_agree(job->comm, error);
 }
 
-// Every `ranks`th prompt, from `rank` on.
-static bool encode_share(const Job *job, ProblemList needed, int32_t rank, int32_t ranks,
-                         Error *error) {
-    ARRAY(const char *) texts = {0};
-    for (int64_t index = 0; index < needed.count; index++) {
-        if (index % ranks == rank) {
-            array_push(&texts, needed.items[index]->caption);
-        }
-    }
-    prompts_prepare(job->prompts, texts.items, texts.count, job_frozen_options(job), error);
-    array_free(&texts);
-    return comm_agree(job->comm, error);
-}
-
-// All ranks may share the cache, or those of each machine, or none. Later rounds find it full.
 static bool encode_prompts(const Job *job, ProblemList needed, Error *error) {
-    const Comm *comm = job->comm;
-    return encode_share(job, needed, comm_rank(comm), comm_size(comm), error) &&
-           (comm_size(comm) == 1 ||
-            (encode_share(job, needed, comm_local_rank(comm), comm_local_size(comm), error) &&
-             encode_share(job, needed, 0, 1, error)));
+    const char **texts = NEW_ARRAY(const char *, needed.count);
+    for (int64_t index = 0; index < needed.count; index++) {
+        texts[index] = needed.items[index]->caption;
+    }
+    prompts_prepare(job->prompts, texts, needed.count, job->comm, job_frozen_options(job), error);
+    free(texts);
+    return !error_failed(error);
 }
 
 bool studio_load(Studio *studio, const Workload *workload, const Finding *finding, Error *error) {

@@ -27,6 +27,7 @@ void cached_encoder_free(CachedEncoder *encoder) {
     text_input_free(&encoder->input);
     prompt_cache_close(&encoder->cache);
     free(encoder->results);
+    array_free(&encoder->missing);
     *encoder = (CachedEncoder){0};
 }
 
@@ -50,11 +51,13 @@ static uint64_t key_at(const CachedEncoder *encoder, int64_t place) {
 }
 
 bool cached_encoder_survey(CachedEncoder *encoder, const char *const *prompts, int64_t count,
-                           FrozenOptions options, PromptList *missing, int64_t *cut, Error *error) {
+                           FrozenOptions options, int64_t *cut, Error *error) {
     if (encoder->results == NULL && !start(encoder, options, error)) {
         return false;
     }
     const Reporter *progress = count >= LONG_LIST ? options.reporter : NULL;
+    PromptList *missing = &encoder->missing;
+    missing->count = 0;
     Map seen = {0};
     for (int64_t index = 0; index < count; index++) {
         FixedFit fit;
@@ -73,6 +76,9 @@ bool cached_encoder_survey(CachedEncoder *encoder, const char *const *prompts, i
                         encoder->name);
     }
     map_free(&seen);
+    if (missing->count > 0 && !error_failed(error)) {
+        prompt_cache_reserve(&encoder->cache, missing->count, options.reporter, error);
+    }
     return !error_failed(error);
 }
 
@@ -102,11 +108,8 @@ static void encode_batch(CachedEncoder *encoder, const char *const *prompts, int
     }
 }
 
-bool cached_encoder_encode(CachedEncoder *encoder, PromptList prompts, FrozenOptions options,
-                           Error *error) {
-    if (prompts.count == 0) {
-        return true;
-    }
+static void encode_all(CachedEncoder *encoder, PromptList prompts, FrozenOptions options,
+                       Error *error) {
     const Reporter *progress = prompts.count >= LONG_LIST ? options.reporter : NULL;
     frozen_load(&encoder->frozen, options, error);
     for (int64_t done = 0; done < prompts.count && !error_failed(error);) {
@@ -116,13 +119,34 @@ bool cached_encoder_encode(CachedEncoder *encoder, PromptList prompts, FrozenOpt
         report_progress(progress, done, prompts.count, "Encoding prompts with %s", encoder->name);
     }
     frozen_unload(&encoder->frozen);
+}
+
+// Into the first of the results.
+static bool fetch(const CachedEncoder *encoder, const char *prompt, Error *error) {
+    return text_input_set(&encoder->input, 0, prompt, NULL, error) &&
+           prompt_cache_read(&encoder->cache, key_at(encoder, 0), encoder->results);
+}
+
+bool cached_encoder_encode(CachedEncoder *encoder, int64_t share, int64_t shares,
+                           FrozenOptions options, Error *error) {
+    PromptList own = {0};
+    for (int64_t index = share; index < encoder->missing.count; index += shares) {
+        const char *prompt = encoder->missing.items[index];
+        if (prompt != NULL && !fetch(encoder, prompt, error)) {
+            array_push(&own, prompt);
+        }
+        encoder->missing.items[index] = NULL;
+    }
+    if (own.count > 0 && !error_failed(error)) {
+        encode_all(encoder, own, options, error);
+    }
+    array_free(&own);
     return !error_failed(error);
 }
 
 bool cached_encoder_read(const CachedEncoder *encoder, const char *prompt, DType dtype,
                          void *encoded, Error *error) {
-    if (encoder->results != NULL && text_input_set(&encoder->input, 0, prompt, NULL, error) &&
-        prompt_cache_read(&encoder->cache, key_at(encoder, 0), encoder->results)) {
+    if (encoder->results != NULL && fetch(encoder, prompt, error)) {
         dtype_convert(dtype, encoded, encoder->dtype, encoder->results, encoder->elements);
         return true;
     }

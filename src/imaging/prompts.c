@@ -129,32 +129,41 @@ void prompts_list_encoders(const Prompts *prompts, FrozenList *list) {
 
 // Both encoders' files, all prompts and the disk are checked before either encoder is loaded. That
 // CLIP sees only a long prompt's start is FLUX's design, and needs no warning.
-bool prompts_prepare(Prompts *prompts, const char *const *texts, int64_t count,
-                     FrozenOptions options, Error *error) {
-    CachedEncoder *encoders[] = {&prompts->t5, &prompts->clip};
-    PromptList missing[COUNT_OF(encoders)] = {0};
-    int64_t cut[COUNT_OF(encoders)] = {0};
-    for (int index = 0; index < COUNT_OF(encoders) && !error_failed(error); index++) {
-        CachedEncoder *encoder = encoders[index];
-        PromptList *list = &missing[index];
-        if (cached_encoder_survey(encoder, texts, count, options, list, &cut[index], error) &&
-            list->count > 0) {
-            prompt_cache_reserve(&encoder->cache, list->count, options.reporter, error);
-        }
+static bool survey(Prompts *prompts, const char *const *texts, int64_t count, FrozenOptions options,
+                   Error *error) {
+    int64_t cut = 0;
+    int64_t cut_by_clip = 0;
+    if (!cached_encoder_survey(&prompts->t5, texts, count, options, &cut, error) ||
+        !cached_encoder_survey(&prompts->clip, texts, count, options, &cut_by_clip, error)) {
+        return false;
     }
-    if (cut[0] > 0 && !error_failed(error)) {
+    if (cut > 0) {
         report_message(options.reporter,
                        "warning: %" PRId64 " of %" PRId64 " prompts are cut to max_length, %" PRId64
                        " tokens",
-                       cut[0], count, prompts->t5.input.tokens);
+                       cut, count, prompts->t5.input.tokens);
     }
-    for (int index = 0; index < COUNT_OF(encoders); index++) {
-        if (!error_failed(error)) {
-            cached_encoder_encode(encoders[index], missing[index], options, error);
-        }
-        array_free(&missing[index]);
+    return true;
+}
+
+static bool encode_share(Prompts *prompts, int64_t share, int64_t shares, Comm *comm,
+                         FrozenOptions options, Error *error) {
+    if (cached_encoder_encode(&prompts->t5, share, shares, options, error)) {
+        cached_encoder_encode(&prompts->clip, share, shares, options, error);
     }
-    return !error_failed(error);
+    return comm_agree(comm, error);
+}
+
+// All ranks may share the cache, or those of each machine, or none. So the work is divided in each
+// of those ways in turn, and a later round does what the earlier ones have left.
+bool prompts_prepare(Prompts *prompts, const char *const *texts, int64_t count, Comm *comm,
+                     FrozenOptions options, Error *error) {
+    survey(prompts, texts, count, options, error);
+    return comm_agree(comm, error) &&
+           encode_share(prompts, comm_rank(comm), comm_size(comm), comm, options, error) &&
+           encode_share(prompts, comm_local_rank(comm), comm_local_size(comm), comm, options,
+                        error) &&
+           encode_share(prompts, 0, 1, comm, options, error);
 }
 
 bool prompts_read(const Prompts *prompts, const char *prompt, DType text_type, void *text,

@@ -2,6 +2,7 @@
 // the disk, so the encoders have left the device before the transformer comes.
 #pragma once
 
+#include "comm/comm.h"
 #include "imaging/frozen.h"
 #include "models/model.h"
 
@@ -16,8 +17,8 @@ void prompts_close(Prompts *prompts); // NULL is ignored
 void prompts_list_encoders(const Prompts *prompts, FrozenList *list);
 
 // Encodes those that the cache lacks. If it has all, no encoder is loaded. Several processes may
-// share the cache.
-bool prompts_prepare(Prompts *prompts, const char *const *texts, int64_t count,
+// share the cache. All ranks make the call with the same texts, and divide the work.
+bool prompts_prepare(Prompts *prompts, const char *const *texts, int64_t count, Comm *comm,
                      FrozenOptions options, Error *error);
 
 // One that has been prepared, in one thread at a time: text [tokens, text size], pooled [pooled

@@ -43,7 +43,7 @@ static void encode(Prompts *prompts, json_object *list, FrozenOptions options, i
         texts[index] = json_object_get_string(json_item(list, index));
     }
     int64_t size = text_size + pooled_size;
-    bool is_prepared = prompts_prepare(prompts, texts, count, options, error);
+    bool is_prepared = prompts_prepare(prompts, texts, count, NULL, options, error);
     float *rows = is_prepared ? NEW_ARRAY(float, size *count) : NULL;
     for (int64_t index = 0; is_prepared && index < count; index++) {
         float *row = rows + index * size;
