@@ -297,10 +297,7 @@ static void prepare_rows(void *context, int64_t task, int thread) {
 }
 
 static void clear_rows(const AttentionCall *call, Rows rows, int64_t size) {
-    for (int64_t row = 0; row < call->key_rows; row++) {
-        memset(matrix_at(matrix_of_rows(rows, call->dtype), row, 0).data, 0,
-               (size_t)(call->key_heads * size * element_size(call->dtype)));
-    }
+    matrix_clear(matrix_of_rows(rows, call->dtype), call->key_rows, call->key_heads * size);
 }
 
 int64_t cpu_attention_backward_scratch_bytes(const CpuEngine *engine, const AttentionCall *call) {

@@ -9,7 +9,7 @@
 
 // At least 256-byte aligned. Large blocks ask for huge pages, and take memory only once written.
 void *host_allocate(int64_t bytes, Error *error);
-void host_release(void *memory, int64_t bytes);
+void host_release(void *memory, int64_t bytes); // NULL is ignored
 
 // On all threads, as one copies at a fraction of the memory's speed. A NULL source gives zeros.
 void host_copy(ThreadPool *threads, void *target, const void *source, int64_t bytes);

@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "base/dtype.h"
 #include "base/integer.h"
@@ -51,6 +52,11 @@ static inline Range range_share(int64_t total, int64_t unit, int64_t parts, int6
     return (Range){first, min64(units * (index + 1) / parts * unit, total) - first};
 }
 
+// From a call's `live_rows`, which may be NULL, and its `rows`.
+static inline int64_t count_live_rows(const int32_t *live_rows, int64_t rows) {
+    return live_rows == NULL ? rows : min64(*live_rows, rows);
+}
+
 // Rows of f32 or bf16 numbers.
 typedef struct {
     char *data;
@@ -75,6 +81,12 @@ static inline Matrix matrix_of_patches(Patch *patches) {
 static inline Matrix matrix_at(Matrix matrix, int64_t row, int64_t column) {
     matrix.data += (row * matrix.stride + column) * element_size(matrix.dtype);
     return matrix;
+}
+
+static inline void matrix_clear(Matrix matrix, int64_t rows, int64_t columns) {
+    for (int64_t row = 0; row < rows; row++) {
+        memset(matrix_at(matrix, row, 0).data, 0, (size_t)(columns * element_size(matrix.dtype)));
+    }
 }
 
 // Starts to fetch into the second cache. The processor does not foresee short rows that lie far

@@ -1,9 +1,7 @@
 #include "device/cpu/lookers.h"
 
-#include <string.h>
-
 int64_t lookers_live_rows(const Lookers *lookers) {
-    return lookers->live_rows == NULL ? lookers->rows : min64(*lookers->live_rows, lookers->rows);
+    return count_live_rows(lookers->live_rows, lookers->rows);
 }
 
 Looker looker_create(const CpuEngine *engine, const Lookers *lookers, Scratch *scratch) {
@@ -81,12 +79,6 @@ void looker_store(const Looker *looker, Matrix target, PatchSums sums, int64_t r
                   int64_t columns, bool add) {
     attention_store(&(Attention){looker->engine}, target, sums.patches, sums.stride, rows, columns,
                     add);
-}
-
-void matrix_clear(Matrix matrix, int64_t rows, int64_t columns) {
-    for (int64_t row = 0; row < rows; row++) {
-        memset(matrix_at(matrix, row, 0).data, 0, (size_t)(columns * element_size(matrix.dtype)));
-    }
 }
 
 Scorer scorer_create(const CpuEngine *engine, const Lookers *lookers, Scratch *scratch) {

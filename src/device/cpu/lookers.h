@@ -74,8 +74,6 @@ void looker_multiply(const Looker *looker, PackSource left, PackSource right, Pa
 void looker_store(const Looker *looker, Matrix target, PatchSums sums, int64_t rows,
                   int64_t columns, bool add);
 
-void matrix_clear(Matrix matrix, int64_t rows, int64_t columns);
-
 // Scores that are summed over heads, for PANEL_COLUMNS keys at a time.
 typedef struct {
     Looker looker;

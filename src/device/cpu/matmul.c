@@ -6,8 +6,6 @@
 //
 // Products of few rows go to matmul_thin.c instead, and other bf16 ones on AVX-512 BF16 to
 // matmul_tiled.c. Codes are first decoded, by matmul_codes.c.
-#include <string.h>
-
 #include "device/cpu/coarse_calls.h"
 #include "device/cpu/matmul_codes.h"
 #include "device/cpu/matmul_thin.h"
@@ -193,10 +191,8 @@ void cpu_matmul(const CpuEngine *engine, const MatmulCall *call, void *scratch) 
         return;
     }
     if (call->k == 0) {
-        Matrix result = matrix_of_rows(call->result, call->result_dtype);
-        for (int64_t row = 0; row < call->m && !call->accumulate; row++) {
-            memset(matrix_at(result, row, 0).data, 0,
-                   (size_t)(call->n * element_size(result.dtype)));
+        if (!call->accumulate) {
+            matrix_clear(matrix_of_rows(call->result, call->result_dtype), call->m, call->n);
         }
     } else if (dtype_is_code(call->dtype)) {
         matmul_codes(engine, call, (CodesOrigin){0}, scratch);

@@ -92,7 +92,7 @@ int64_t cpu_scatter_scratch_bytes(const ScatterCall *call) {
 }
 
 void cpu_scatter(const CpuEngine *engine, const ScatterCall *call, void *scratch) {
-    int64_t rows = call->live_rows == NULL ? call->rows : min64(*call->live_rows, call->rows);
+    int64_t rows = count_live_rows(call->live_rows, call->rows);
     if (rows <= 0 || call->columns == 0) {
         return;
     }

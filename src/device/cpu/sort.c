@@ -8,7 +8,7 @@ static int64_t group_of(const SortCall *call, int64_t row) {
 }
 
 void cpu_sort(const SortCall *call) {
-    int64_t live = call->live_rows == NULL ? call->rows : min64(*call->live_rows, call->rows);
+    int64_t live = count_live_rows(call->live_rows, call->rows);
     int32_t *offsets = call->offsets;
     memset(offsets, 0, (size_t)(call->groups + 1) * sizeof *offsets);
     for (int64_t row = 0; row < live; row++) {

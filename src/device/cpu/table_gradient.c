@@ -80,7 +80,7 @@ static void clear_sums(void *context, int64_t task, int thread) {
     matrix_clear(matrix_at(round->sums, part.first, 0), part.count, round->backward->lookers->size);
 }
 
-static void round_sums(void *context, int64_t task, int thread) {
+static void store_sums(void *context, int64_t task, int thread) {
     (void)thread;
     const Round *round = context;
     const ListedBackward *backward = round->backward;
@@ -108,6 +108,6 @@ void listed_backward_run(const ListedBackward *backward, void *scratch) {
         cpu_engine_run(engine, engine->threads, add_shares, &round);
     }
     if (lookers->dtype != DTYPE_F32) {
-        cpu_engine_run(engine, engine->threads, round_sums, &round);
+        cpu_engine_run(engine, engine->threads, store_sums, &round);
     }
 }

@@ -20,8 +20,8 @@ PRINTF_LIKE(2) void lines_add(Lines *lines, const char *format, ...);
 // A value as a nest sees it.
 typedef struct {
     TileValue value;
-    int32_t
-        loops[TILE_RANK]; // the nest's axis for each of the value's, or NO_AXIS if it has no more
+    // The nest's axis for each of the value's, or NO_AXIS where its extent is 1.
+    int32_t loops[TILE_RANK];
 } Use;
 
 enum {

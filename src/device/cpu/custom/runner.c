@@ -71,8 +71,6 @@ bool cpu_custom_run(CustomRunner *runner, const CpuEngine *engine, const CustomL
 }
 
 void cpu_custom_close(CustomRunner *runner) {
-    if (runner->scratch != NULL) {
-        host_release(runner->scratch, runner->bytes);
-    }
+    host_release(runner->scratch, runner->bytes);
     *runner = (CustomRunner){0};
 }
