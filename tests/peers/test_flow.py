@@ -294,6 +294,17 @@ def test_ranks_learn_what_one_does(ingot, plain_run, tmp_path, layout):
     assert (tmp_path / "samples/step-3/3.png").is_file()
 
 
+@ranks.needs_mpi
+@pytest.mark.host_logic
+def test_ranks_warn_once_of_all_cut_prompts(ingot, plain_run, tmp_path):
+    rows = [{"prompt": f"{prompt} " * 12} for prompt in PROMPTS]
+    keys = plain_run[0] | {"dataset": write_rows(tmp_path / "long.jsonl", rows), "max_steps": 1}
+    result = ranks.train(2, ingot, **keys, **ranks.layout("fsdp=true"), output_dir=tmp_path / "run")
+
+    assert result.stderr.count("prompts are cut") == 1
+    assert "warning: 6 of 6 prompts are cut" in result.stderr
+
+
 @pytest.mark.host_logic
 def test_a_short_last_rollout_is_not_taken_for_a_skipped_update(ingot, grpo, tmp_path):
     keys = grpo | {"batch_size": 1, "batches_per_rollout": 3, "max_steps": 2}
