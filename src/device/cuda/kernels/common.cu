@@ -62,6 +62,12 @@ DEVICE bool is_aligned(Rows rows) {
     return ((int64_t)rows.data | rows.stride * ELEMENT_SIZE) % 16 == 0;
 }
 
+// Rises with the score, and is never 0. Both zeros are equal, as are NaN and -infinity.
+DEVICE unsigned rank_of(float score) {
+    unsigned bits = score == 0 ? 0 : __float_as_uint(fmaxf(score, NEGATIVE_INFINITY));
+    return bits >> 31 ? ~bits : bits | 0x80000000u;
+}
+
 // Over each group of LANES neighbouring lanes. The whole warp must call these.
 template <int LANES> DEVICE float sum_of_lanes(float value) {
 #pragma unroll
@@ -75,6 +81,16 @@ template <int LANES> DEVICE float max_of_lanes(float value) {
 #pragma unroll
     for (int distance = 1; distance < LANES; distance *= 2) {
         value = fmaxf(value, __shfl_xor_sync(ALL_LANES, value, distance));
+    }
+    return value;
+}
+
+// The sum over this lane and those before it. The whole warp must call this.
+DEVICE int sum_through_lane(int value) {
+#pragma unroll
+    for (int distance = 1; distance < WARP_LANES; distance *= 2) {
+        int earlier = __shfl_up_sync(ALL_LANES, value, distance);
+        value += lane_index() >= distance ? earlier : 0;
     }
     return value;
 }

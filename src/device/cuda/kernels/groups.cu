@@ -73,13 +73,7 @@ template <int HEIGHT> struct TileSearch {
         for (; first_group <= call.groups; first_group += WARP_LANES) {
             int rows = share_of(call, first_group + lane_index()).rows;
             int count = divide_up(rows, HEIGHT) * tile_columns;
-            int end = count;
-#pragma unroll
-            for (int distance = 1; distance < WARP_LANES; distance *= 2) {
-                int earlier = __shfl_up_sync(ALL_LANES, end, distance);
-                end += lane_index() >= distance ? earlier : 0;
-            }
-            end += tiles_before;
+            int end = sum_through_lane(count) + tiles_before;
             unsigned later = __ballot_sync(ALL_LANES, tile < end);
             if (later != 0) {
                 int lane = __ffs(later) - 1;

@@ -1,11 +1,5 @@
 // What sends tokens to experts: the choice of each row's largest scores, and the sort by group.
 
-// Rises with the score, and is never 0. Both zeros are equal, as are NaN and -infinity.
-DEVICE unsigned rank_of(float score) {
-    unsigned bits = score == 0 ? 0 : __float_as_uint(fmaxf(score, NEGATIVE_INFINITY));
-    return bits >> 31 ? ~bits : bits | 0x80000000u;
-}
-
 // A warp takes a row, and reads it from the cache for each choice: the best that comes after the
 // last one.
 KERNEL(PLAIN_THREADS) choose_top(const TopArguments call) {

@@ -6,12 +6,6 @@ constexpr int DIGITS = 32 / DIGIT_BITS;
 constexpr int BINS = 1 << DIGIT_BITS;
 constexpr int SELECT_WARPS = SELECT_THREADS / WARP_LANES;
 
-// Orders as the scores do. Both zeros are one, and a NaN counts as -infinity.
-DEVICE unsigned rank_of(float score) {
-    unsigned bits = score == 0 ? 0 : __float_as_uint(fmaxf(score, NEGATIVE_INFINITY));
-    return bits >> 31 ? ~bits : bits | 0x80000000u;
-}
-
 // All scores above `rank` are chosen, and the first `ties` of those that have it.
 struct Threshold {
     unsigned rank;
@@ -25,11 +19,7 @@ struct Threshold {
         for (int i = 0; i < OWN; i++) {
             own += bins[digit - i];
         }
-        int through = own;
-        for (int distance = 1; distance < WARP_LANES; distance *= 2) {
-            int earlier = __shfl_up_sync(ALL_LANES, through, distance);
-            through += lane_index() >= distance ? earlier : 0;
-        }
+        int through = sum_through_lane(own);
         int finder = __ffs(__ballot_sync(ALL_LANES, through >= ties)) - 1;
         int wanted = ties - (through - own);
         for (; lane_index() == finder && bins[digit] < wanted; digit--) {
