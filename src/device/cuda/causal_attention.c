@@ -4,7 +4,6 @@
 
 #include "base/integer.h"
 #include "device/cuda/attention.h"
-#include "device/cuda/hopper_matmul.h"
 #include "device/cuda/tensor_map.h"
 
 enum {

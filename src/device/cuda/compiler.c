@@ -11,10 +11,6 @@
 #include "device/kernel_cache.h"
 #include "device/library.h"
 
-#define REMEDY                                                                                     \
-    "install the CUDA toolkit and set CUDA_HOME, or activate a Python environment that has "       \
-    "PyTorch for CUDA"
-
 static const char REPORT_OPTION[] = "--ptxas-options=-v";
 
 // clang-format off
@@ -115,7 +111,7 @@ static bool load_nvrtc(CudaCompiler *compiler, CudaTarget target, Error *error) 
     static const char *const NAMES[] = {NVRTC_FUNCTIONS(LIBRARY_NAME) NULL};
     int newest = target.driver_major == 0 ? CUDA_NEWEST_MAJOR
                                           : (int)min64(target.driver_major, CUDA_NEWEST_MAJOR);
-    Library library = {"libnvrtc.so", newest, CUDA_OLDEST_MAJOR, REMEDY, NAMES};
+    Library library = {"libnvrtc.so", newest, CUDA_OLDEST_MAJOR, CUDA_TOOLKIT_REMEDY, NAMES};
     if (!library_load(&library, &compiler->nvrtc, error)) {
         return false;
     }
@@ -162,7 +158,7 @@ CudaCompiler *cuda_compiler_open(CudaTarget target, const Reporter *reporter, Er
         return NULL;
     }
     snprintf(compiler->architecture, sizeof compiler->architecture, "-arch=sm_%d%s",
-             target.capability, target.capability == 90 ? "a" : "");
+             target.capability, target.capability == HOPPER_CAPABILITY ? "a" : "");
     open_mode(compiler, CUDA_GENERATED, reporter);
     open_mode(compiler, CUDA_HANDWRITTEN, reporter);
     return compiler;

@@ -7,6 +7,14 @@
 #include "base/buffer.h"
 #include "base/reporter.h"
 
+#define CUDA_TOOLKIT_REMEDY                                                                        \
+    "install the CUDA toolkit and set CUDA_HOME, or activate a Python environment that has "       \
+    "PyTorch for CUDA"
+
+enum {
+    HOPPER_CAPABILITY = 90
+};
+
 typedef struct CudaCompiler CudaCompiler;
 
 typedef enum {

@@ -15,7 +15,8 @@
 #include "device/cuda/trace.h"
 #include "device/cuda/transfer.h"
 
-// A DeviceKernel is a CUfunction, and a DeviceRecording is a CUgraphExec.
+// A DeviceKernel is a CUfunction, or for the own matmul a HopperKernel. A DeviceRecording is a
+// CUgraphExec.
 typedef struct {
     Device base;
     Gpu gpu;
@@ -132,10 +133,7 @@ static void fill_zero(Device *device, void *target, int64_t bytes) {
 
 static DeviceKernel *build(Device *device, const char *source, Error *error) {
     Gpu *gpu = &enter(device)->gpu;
-    CUmodule module = gpu_load(gpu, CUDA_GENERATED, source, error);
-    CUfunction function = NULL;
-    GPU_TRY(gpu, error, cuModuleGetFunction, &function, module, "tile_kernel");
-    return (DeviceKernel *)function;
+    return (DeviceKernel *)gpu_build_kernel(gpu, CUDA_GENERATED, source, error);
 }
 
 static void launch(Device *device, const KernelLaunch *request) {

@@ -19,8 +19,8 @@ Device *cuda_open(const DeviceOptions *options, Error *error);
 // The GPU behind a device that `cuda_open` made, with its context made the calling thread's.
 Gpu *cuda_gpu(Device *device);
 
-// Tells a traced run that something has been queued on that GPU.
-void cuda_note_work(Device *device);
-
 // The CUstream behind a queue of such a device, likewise.
 struct CUstream_st *cuda_stream(Device *device, Queue queue);
+
+// Tells a traced run that something has been queued on that GPU.
+void cuda_note_work(Device *device);

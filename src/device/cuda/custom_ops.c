@@ -21,11 +21,7 @@ static bool emit(Device *device, const TileKernel *kernel, CustomOptions options
 }
 
 static DeviceKernel *build(Device *device, const char *source, Error *error) {
-    Gpu *gpu = cuda_gpu(device);
-    CUmodule module = gpu_load(gpu, CUDA_HANDWRITTEN, source, error);
-    CUfunction function = NULL;
-    GPU_TRY(gpu, error, cuModuleGetFunction, &function, module, "tile_kernel");
-    return (DeviceKernel *)function;
+    return (DeviceKernel *)gpu_build_kernel(cuda_gpu(device), CUDA_HANDWRITTEN, source, error);
 }
 
 static bool launch(Device *device, const CustomLaunch *request, Error *error) {

@@ -17,7 +17,6 @@ static bool decline(Gpu *gpu, const char *reason) {
 _Static_assert((int)RAGGED_COUNT == (int)RAGGED_TENSORS, "the kernel makes each tensor's offsets");
 
 enum {
-    HOPPER = 90,
     TILE_ROWS = 128,
     FEWEST_SEQUENCES = 4, // the runtime's smallest bucket
     PREPARE_BLOCKS = 64,
@@ -115,7 +114,8 @@ static FusedShape describe_shape(const Gpu *gpu, const CoarseCall *call) {
         .deterministic = backward && gpu->options.deterministic,
         .dense = dense,
         .causal = attention->options.causal,
-        .masks_padding = !dense && (gpu->capability != HOPPER || !attention->options.causal),
+        .masks_padding =
+            !dense && (gpu->capability != HOPPER_CAPABILITY || !attention->options.causal),
         .sequences = attention->sequences,
         .longest = round_up(attention->longest, TILE_ROWS),
         .heads = attention->heads,

@@ -51,8 +51,9 @@ static CudnnTensor private_shape(const Builder *self, int64_t id, Ragged like, i
 }
 
 static CudnnTensor operand_shape(const Builder *self, FusedId first, Ragged input) {
-    return (input == RAGGED_STATISTICS ? private_shape : spread_shape)(self, first + input, input,
-                                                                       1);
+    int64_t id = first + input;
+    return input == RAGGED_STATISTICS ? private_shape(self, id, input, 1)
+                                      : spread_shape(self, id, input, 1);
 }
 
 static CudnnTensor input_shape(const Builder *self, Ragged input) {

@@ -41,9 +41,8 @@ typedef struct {
 typedef enum {
     FUSED_LENGTHS = 1, // int32 [sequences]
     FUSED_OFFSETS,     // int64 [sequences + 1], in elements; one for each Ragged
-    FUSED_INPUTS =
-        FUSED_OFFSETS +
-        RAGGED_COUNT, // one for each Ragged; the last two are results of the forward graph
+    // One for each Ragged; the last two are results of the forward graph.
+    FUSED_INPUTS = FUSED_OFFSETS + RAGGED_COUNT,
     FUSED_GRADIENTS = FUSED_INPUTS + RAGGED_COUNT,     // likewise; the last is scratch
     FUSED_QUERY_SUMS = FUSED_GRADIENTS + RAGGED_COUNT, // f32 scratch, unless deterministic
     // Scratch for each query head's share of a gradient, in rows that are longer by the group's

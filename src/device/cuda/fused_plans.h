@@ -1,4 +1,4 @@
-// The cuDNN plans of one direction of attention, with the handle that runs them.
+// The cuDNN plans of one direction of attention, dense or ragged, with the handle that runs them.
 //
 // A process's first plan takes a second to compile, and later ones of the same heads take a
 // twentieth of that. So the first is built on a thread, while the program gets ready.

@@ -12,6 +12,11 @@ static int read_attribute(const Gpu *gpu, CUdevice_attribute attribute, Error *e
     return value;
 }
 
+// Ranks may share GPUs. A guest names its own, and to name one that is not there is an error.
+static int choose_gpu(const DeviceOptions *options, int count) {
+    return options->is_guest ? options->local_rank : options->local_rank % (int)max64(count, 1);
+}
+
 bool gpu_open(Gpu *gpu, const DeviceOptions *options, Error *error) {
     *gpu = (Gpu){.options = *options, .modules_lock = PTHREAD_MUTEX_INITIALIZER};
     if (!driver_load(&gpu->driver, error)) {
@@ -19,8 +24,7 @@ bool gpu_open(Gpu *gpu, const DeviceOptions *options, Error *error) {
     }
     int count = 0;
     if (!GPU_TRY(gpu, error, cuInit, 0) || !GPU_TRY(gpu, error, cuDeviceGetCount, &count) ||
-        !GPU_TRY(gpu, error, cuDeviceGet, &gpu->device,
-                 options->local_rank % (options->is_guest ? INT32_MAX : (int)max64(count, 1)))) {
+        !GPU_TRY(gpu, error, cuDeviceGet, &gpu->device, choose_gpu(options, count))) {
         return error_prefix(error, "no usable GPU (see nvidia-smi and CUDA_VISIBLE_DEVICES)");
     }
     gpu->capability =
@@ -65,7 +69,7 @@ void gpu_enter(const Gpu *gpu) {
     gpu->driver.cuCtxSetCurrent(gpu->context);
 }
 
-CUmodule gpu_load(Gpu *gpu, CudaSourceKind kind, const char *source, Error *error) {
+static CUmodule load_source(Gpu *gpu, CudaSourceKind kind, const char *source, Error *error) {
     Buffer cubin = {0};
     CUmodule module = NULL;
     if (cuda_compile(gpu->compiler, kind, source, &cubin, error) &&
@@ -78,6 +82,13 @@ CUmodule gpu_load(Gpu *gpu, CudaSourceKind kind, const char *source, Error *erro
     return module;
 }
 
+CUfunction gpu_build_kernel(Gpu *gpu, CudaSourceKind kind, const char *source, Error *error) {
+    CUmodule module = load_source(gpu, kind, source, error);
+    CUfunction function = NULL;
+    GPU_TRY(gpu, error, cuModuleGetFunction, &function, module, "tile_kernel");
+    return function;
+}
+
 CUmodule gpu_module(Gpu *gpu, CudaModule module) {
     int64_t index = map_get(&gpu->handwritten, &module, sizeof module, -1);
     if (index >= 0) {
@@ -88,7 +99,7 @@ CUmodule gpu_module(Gpu *gpu, CudaModule module) {
     }
     Buffer source = {0};
     cuda_module_source(&module, &source);
-    CUmodule loaded = gpu_load(gpu, CUDA_HANDWRITTEN, buffer_string(&source), &gpu->failure);
+    CUmodule loaded = load_source(gpu, CUDA_HANDWRITTEN, buffer_string(&source), &gpu->failure);
     buffer_free(&source);
     if (loaded != NULL) {
         map_put(&gpu->handwritten, &module, sizeof module, gpu->modules.count - 1);
@@ -109,16 +120,18 @@ void gpu_launch_function(Gpu *gpu, CUfunction function, GpuGrid grid, void **par
         .id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
         .value.programmaticStreamSerializationAllowed = 1,
     };
-    CUlaunchConfig shape = {(unsigned)grid.blocks,
-                            1,
-                            1,
-                            grid.threads,
-                            1,
-                            1,
-                            (unsigned)grid.shared_bytes,
-                            grid.stream != NULL ? grid.stream : gpu->stream,
-                            &early_start,
-                            grid.starts_early && gpu->capability >= 90};
+    CUlaunchConfig shape = {
+        .gridDimX = (unsigned)grid.blocks,
+        .gridDimY = 1,
+        .gridDimZ = 1,
+        .blockDimX = grid.threads,
+        .blockDimY = 1,
+        .blockDimZ = 1,
+        .sharedMemBytes = (unsigned)grid.shared_bytes,
+        .hStream = grid.stream != NULL ? grid.stream : gpu->stream,
+        .attrs = &early_start,
+        .numAttrs = grid.starts_early && gpu->capability >= HOPPER_CAPABILITY,
+    };
     if (grid.blocks > 0) {
         GPU_CALL(gpu, cuLaunchKernelEx, &shape, function, parameters, NULL);
     }

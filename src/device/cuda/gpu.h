@@ -54,10 +54,11 @@ void gpu_close(Gpu *gpu);
 // Makes the context the calling thread's.
 void gpu_enter(const Gpu *gpu);
 
-// Compiles and loads. May be called from several threads at once.
-CUmodule gpu_load(Gpu *gpu, CudaSourceKind kind, const char *source, Error *error);
+// Compiles and loads a source, and returns its `tile_kernel`, or NULL. May be called from several
+// threads at once.
+CUfunction gpu_build_kernel(Gpu *gpu, CudaSourceKind kind, const char *source, Error *error);
 
-// Loads a module at its first use.
+// Loads a module at its first use. No other thread may be building meanwhile.
 CUmodule gpu_module(Gpu *gpu, CudaModule module);
 
 typedef struct {

@@ -3,7 +3,6 @@
 #include "base/integer.h"
 #include "device/cuda/grouped_module.h"
 #include "device/cuda/hopper_grouped.h"
-#include "device/cuda/hopper_matmul.h"
 #include "device/cuda/matmul_codes.h"
 #include "device/cuda/tensor_map.h"
 

@@ -129,12 +129,11 @@ bool hopper_matmul_build(Gpu *gpu, const HopperOptions *options, const char *pre
     }
     Buffer source = {0};
     hopper_matmul_source(&source, options, prelude, epilogue);
-    CUmodule module = gpu_load(gpu, CUDA_GENERATED, buffer_string(&source), error);
+    CUfunction function = gpu_build_kernel(gpu, CUDA_GENERATED, buffer_string(&source), error);
     buffer_free(&source);
 
-    *kernel = (HopperKernel){.options = *options};
+    *kernel = (HopperKernel){.options = *options, .function = function};
     CUlaunchConfig shape = launch_shape(&VARIANTS[options->variant], 1);
-    GPU_TRY(gpu, error, cuModuleGetFunction, &kernel->function, module, "tile_kernel");
     GPU_TRY(gpu, error, cuFuncSetAttribute, kernel->function,
             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, SHARED_BYTES);
     GPU_TRY(gpu, error, cuOccupancyMaxActiveClusters, &kernel->clusters, kernel->function, &shape);

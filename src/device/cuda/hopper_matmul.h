@@ -35,7 +35,6 @@
 #include "device/cuda/gpu.h"
 
 enum {
-    HOPPER_CAPABILITY = 90,
     HOPPER_VARIANTS = 2, // tile and cluster shapes, for a tuner to choose among; 0 suits most calls
     HOPPER_BLOCK_COLUMNS = 64,
     HOPPER_BLOCK_THREADS = 32,

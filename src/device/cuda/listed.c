@@ -3,7 +3,6 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
-#include "device/cuda/hopper_matmul.h"
 
 enum {
     SMALLEST_NOTED_SIZE = 128, // below this, a model is a toy and its speed is of no interest

@@ -28,7 +28,6 @@
 
 enum {
     WORKSPACE_BYTES = 32 << 20, // what NVIDIA recommends for Hopper
-
     BEST_ALIGNMENT = 256,
 };
 

@@ -5,8 +5,7 @@
 #include "base/integer.h"
 
 enum {
-    ADA = 89,
-    HOPPER = 90,
+    ADA_CAPABILITY = 89,
     FIRST_VERSION_FOR_ADA = 120103,
     FIRST_VERSION_WITH_BLOCKS = 120900,
     SCALES_ALIGNMENT = 16,
@@ -18,12 +17,14 @@ typedef struct {
 } Layout;
 
 static bool has_tensor_scales(const Gpu *gpu, CudaMatmul *matmul) {
-    return gpu->capability > ADA ||
-           (gpu->capability == ADA && cuda_matmul_version(matmul) >= FIRST_VERSION_FOR_ADA);
+    return gpu->capability > ADA_CAPABILITY ||
+           (gpu->capability == ADA_CAPABILITY &&
+            cuda_matmul_version(matmul) >= FIRST_VERSION_FOR_ADA);
 }
 
 static bool has_block_scales(const Gpu *gpu, CudaMatmul *matmul) {
-    return gpu->capability == HOPPER && cuda_matmul_version(matmul) >= FIRST_VERSION_WITH_BLOCKS;
+    return gpu->capability == HOPPER_CAPABILITY &&
+           cuda_matmul_version(matmul) >= FIRST_VERSION_WITH_BLOCKS;
 }
 
 void cuda_codes_describe(const Gpu *gpu, CudaMatmul *matmul, Device *device) {

@@ -115,6 +115,18 @@ static int64_t count_hopper_panels(const CudaModule *module) {
 }
 
 // Follows `struct Tiles` in kernels/attention.cu, which asserts that the two agree.
+static int64_t attention_tiles_bytes(const CudaModule *module) {
+    int64_t own = module->warps * WARP_ROWS;
+    int64_t bytes = tile_bytes(module, own + module->step, module->key_size) +
+                    tile_bytes(module, module->step, module->value_size) +
+                    tile_bytes(module, own, module->step);
+    if (module->kind == MODULE_ATTENTION_BACKWARD) {
+        bytes += tile_bytes(module, own, module->value_size);
+        bytes += 2 * (own + module->step) * (int64_t)sizeof(float);
+    }
+    return bytes;
+}
+
 int64_t cuda_module_shared_bytes(const CudaModule *module) {
     if (module->kind == MODULE_HOPPER_GROUPED) {
         return grouped_module_shared_bytes(&module->grouped);
@@ -125,15 +137,7 @@ int64_t cuda_module_shared_bytes(const CudaModule *module) {
     if (count_hopper_panels(module) > 0) {
         return count_hopper_panels(module) * PANEL_BYTES + 1024;
     }
-    int64_t own = module->warps * WARP_ROWS;
-    int64_t bytes = tile_bytes(module, own + module->step, module->key_size) +
-                    tile_bytes(module, module->step, module->value_size) +
-                    tile_bytes(module, own, module->step);
-    if (module->kind == MODULE_ATTENTION_BACKWARD) {
-        bytes += tile_bytes(module, own, module->value_size);
-        bytes += 2 * (own + module->step) * (int64_t)sizeof(float);
-    }
-    return bytes;
+    return attention_tiles_bytes(module);
 }
 
 CudaModule cuda_attention_module(const CoarseCall *call, int64_t shared_limit) {

@@ -47,8 +47,8 @@ typedef struct {
     int32_t element_size;
     int32_t key_size;
     int32_t value_size;
-    int32_t warps;      // in a block of attention
-    int32_t step;       // rows of the other side that such a block holds at once
+    int32_t warps;      // in a block
+    int32_t step;       // rows of the other side that a block of attention holds at once
     int32_t width;      // columns that a thread of scatter moves at once
     int32_t head_tiles; // over which the gradient of a listed table is summed
     GroupedForm grouped;

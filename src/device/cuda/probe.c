@@ -8,9 +8,6 @@
 #include "device/cuda/cudnn_builder.h"
 #include "device/cuda/matmul.h"
 
-#define TOOLKIT_REMEDY                                                                             \
-    "install the CUDA toolkit and set CUDA_HOME, or activate a Python environment that has "       \
-    "PyTorch for CUDA"
 #define DRIVER_REMEDY                                                                              \
     "see whether nvidia-smi lists a GPU and CUDA_VISIBLE_DEVICES allows it; start a container "    \
     "with --gpus all, and reboot after an update of the driver"
@@ -42,7 +39,7 @@ static int newest_major(void) {
 
 static bool load_from_toolkit(const char *stem, const char *name, void *function, Error *error) {
     const char *const names[] = {name, NULL};
-    Library library = {stem, newest_major(), CUDA_OLDEST_MAJOR, TOOLKIT_REMEDY, names};
+    Library library = {stem, newest_major(), CUDA_OLDEST_MAJOR, CUDA_TOOLKIT_REMEDY, names};
     return library_load(&library, function, error);
 }
 

@@ -135,7 +135,6 @@ void cuda_trace_end(CudaTrace *trace, Gpu *gpu, Interval *intervals) {
     }
     array_free(&activities);
     map_free(&trace->tallied_nodes);
-    trace->tallied_nodes = (Map){0};
     free(trace->tallies);
     trace->tallies = NULL;
 }
