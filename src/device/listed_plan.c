@@ -77,6 +77,8 @@ bool listed_suits_hopper(const ListedShape *shape) {
     }
 }
 
+// A call with no scratch for each row runs as one chunk. Its kernels rely on that: they start at
+// row 0.
 static int64_t weights_bytes(const ListedShape *shape, bool on_hopper) {
     int64_t heads = shape->lookers.heads;
     int64_t in_f32 = heads * (shape->length + 1) * WORD; // with a factor for each head
