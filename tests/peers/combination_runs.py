@@ -27,6 +27,8 @@ IN_BLOCKS = {
     V32: LATENT_BLOCKS | dict(index_head_dim=64),
     V4: dict(q_lora_rank=128, o_lora_rank=128, head_dim=128, index_head_dim=64),
 }
+# Each row of a matrix is whole blocks of moments, so any number of shards can divide it.
+FLUX_ROWS_IN_BLOCKS = dict(in_channels=64, joint_attention_dim=64, pooled_projection_dim=64)
 # Layers whose outputs are no multiple of 128, at full size either.
 UNEVEN_LAYERS = {
     V3: ["kv_a_proj_with_mqa"],
@@ -53,7 +55,8 @@ def rounds_coarsely(combination):
 def config_of(combination):
     family = combination["family"]
     if family == FLUX:
-        return dict(num_attention_heads=8) if has_blocks(combination) else {}
+        config = dict(num_attention_heads=8) if has_blocks(combination) else {}
+        return config | (FLUX_ROWS_IN_BLOCKS if combination["optimizer_state"] == "int8" else {})
     config = dict(tie_word_embeddings=combination["head"] == "tied", num_attention_heads=4)
     if has_blocks(combination):
         config |= dict(hidden_size=128, intermediate_size=256, moe_intermediate_size=256)
