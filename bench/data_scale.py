@@ -1,7 +1,7 @@
 """Measures how ingot's data path scales: peak memory by corpus size, and tokenizing speed.
 
 Corpora are random runs of the lines of the given text files, written to a temporary folder.
-See docs/data.md.
+docs/benchmarks.md has the method.
 """
 
 import argparse
