@@ -32,6 +32,15 @@ report() {
     printf '%-4s %-26s %3d s  %s\n' "$1" "$2" "$SECONDS" "$3"
 }
 
+# pytest also succeeds if it skips every test. Its last line then begins with their count.
+verdict_of() {
+    if tail -n 1 "$1" | grep -qE '^=+ [0-9]+ skipped'; then
+        echo skip
+    else
+        echo ok
+    fi
+}
+
 # check NAME COMMAND...: starts the command in the background. Only a pass leaves NAME.passed.
 check() {
     local name=$1 log=$logs/$1.log
@@ -41,7 +50,7 @@ check() {
         trap 'kill $!' TERM
         if wait $!; then
             touch "$scratch/$name.passed"
-            report ok "$name" "$(tail -n 1 "$log")"
+            report "$(verdict_of "$log")" "$name" "$(tail -n 1 "$log")"
         else
             report FAIL "$name" "$(tail -n 1 "$log")"
         fi
