@@ -58,7 +58,8 @@ case ${1:-} in
     require hostname first
     make_second_host
     join_hosts
-    mpirun --allow-run-as-root --bind-to none --host first,$second -n 2 \
+    # Images without ssh often select the "isolated" launcher, which knows no other host.
+    mpirun --allow-run-as-root --bind-to none --host first,$second -n 2 --mca plm ^isolated \
         --mca plm_rsh_agent "$self --as-ssh" --mca pml ob1 --mca btl self,tcp "${@:2}"
     echo "$(bytes_on_cable) bytes crossed the cable"
     ;;
