@@ -9,6 +9,11 @@ install(DIRECTORY docs TYPE DOC)
 install(DIRECTORY recipes examples DESTINATION ${CMAKE_INSTALL_DATADIR}/ingot
         PATTERN __pycache__ EXCLUDE)
 
+file(RELATIVE_PATH manual_to_data /${CMAKE_INSTALL_DOCDIR}/docs /${CMAKE_INSTALL_DATADIR}/ingot)
+file(RELATIVE_PATH manual_to_headers /${CMAKE_INSTALL_DOCDIR}/docs /${CMAKE_INSTALL_INCLUDEDIR})
+configure_file(cmake/relink.cmake.in relink.cmake @ONLY)
+install(SCRIPT ${PROJECT_BINARY_DIR}/relink.cmake)
+
 # The scripts that the recipes' comments name, which make their data.
 set(recipe_scripts scripts/train.sbatch)
 file(GLOB recipes CONFIGURE_DEPENDS recipes/*.yaml)

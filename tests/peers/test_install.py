@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from conftest import ROOT, Program
+from test_docs import links
 
 
 def place(*words, stage):
@@ -24,6 +25,10 @@ def test_it_works_where_it_is_moved_to_and_can_be_removed(build, tmp_path, monke
     page = (prefix / "share/man/man1/ingot.1").read_text()
     keys = re.findall(r"^  (\w+)=", ingot("train", "--help").stdout, re.MULTILINE)
     assert keys and [key for key in keys if f"\n.B {key}\n" not in page] == []
+    manual = (prefix / "share/doc/ingot").rglob("*.md")
+    targets = {path for page in manual for path, _ in links(page)}
+    assert prefix / "include/ingot.h" in targets
+    assert [path for path in targets if not path.exists()] == []
 
     place("uninstall", "/opt/ingot", stage=stage)
     assert [path for path in stage.rglob("*") if not path.is_dir()] == []
