@@ -55,7 +55,9 @@ def rounds_coarsely(combination):
 def config_of(combination):
     family = combination["family"]
     if family == FLUX:
-        config = dict(num_attention_heads=8) if has_blocks(combination) else {}
+        # At a width of 32, bf16 alone puts some of flow_grpo's gradients over a tenth from fp32's.
+        is_wide = has_blocks(combination) or combination["precision"] == "bf16"
+        config = dict(num_attention_heads=8) if is_wide else {}
         return config | (FLUX_ROWS_IN_BLOCKS if combination["optimizer_state"] == "int8" else {})
     config = dict(tie_word_embeddings=combination["head"] == "tied", num_attention_heads=4)
     if has_blocks(combination):
