@@ -82,7 +82,9 @@ class Experiment:
             model = self.train(GRPO, [*start, f"seed={seed}"])
             self.report_accuracy(f"seed {seed}", [model])
         self.report_accuracy("the last without its tool", [model, "tools=null"])
-        self.report_accuracy("shuffled rewards", [self.train(GRPO, [*start, SHUFFLED_REWARD])])
+        for seed in seeds:
+            control = self.train(GRPO, [*start, f"seed={seed}", SHUFFLED_REWARD])
+            self.report_accuracy(f"shuffled rewards, seed {seed}", [control])
 
     def waiting(self, name: str, keys: list[str]) -> None:
         tool = self.runner.new_folder() / "slow.py"
