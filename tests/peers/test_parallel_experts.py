@@ -30,7 +30,8 @@ FURTHER = BIASED | {"mtp_loss_coef": 0.3}
 # Qwen's balance loss pools a micro-batch's rows, and so depends on which rows share one.
 EXTRA_LOSSES = {QWEN: {}, V3: BIASED, LOPSIDED: BIASED, V32: FURTHER, V4: BIASED}
 # At the clamp's edge a rounding switches a gradient on or off, so few values may come near it.
-CONFIGS = {V4: {"swiglu_limit": 10.0}}
+# Most seeds bring V3.2 so near a tie between choices that one rounding turns it, also on one rank.
+CONFIGS = {V4: {"swiglu_limit": 10.0}, V32: {"seed": 5}}
 # An adapter on an indexer amplifies roundings until they turn a choice of keys, also on one rank.
 FOR_ADAPTERS = {V32: {"index_topk": 128}, V4: {"index_topk": 32}}
 
