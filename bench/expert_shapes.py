@@ -102,7 +102,7 @@ class Family:
 # indexer's scores, of 128 bytes for each pair of tokens, and V4's several such tensors.
 FAMILIES = {
     "qwen3_moe": Family(QWEN3_30B, 4, (1024,)),
-    "deepseek_v3": Family(V3, 1, (32768, 28672, 24576)),
+    "deepseek_v3": Family(V3, 1, (32768, 30720, 24576)),
     "deepseek_v32": Family(V32, 1, (16384, 12288, 8192)),
     "deepseek_v4": Family(V4_FLASH, 1, (6144, 4096)),
 }
