@@ -28,7 +28,7 @@ packages_of() {
             liblz4-dev libsnappy-dev libzstd-dev zlib1g-dev libpng-dev libseccomp-dev
         if [[ -n $foreign ]]; then
             echo "g++-$CROSS-linux-gnu" qemu-user-static
-            for_target libcurl4-openssl-dev libmicrohttpd12
+            for_target libcurl4 libmicrohttpd12
         elif [[ $(uname -m) == x86_64 ]]; then
             echo libxsmm-dev
         fi
@@ -60,7 +60,8 @@ missing_package() {
             is_installed libcurl4-nss-dev || echo libcurl4-openssl-dev
         ;;
     cmake | make | openssl | pkg-config | clang*) command -v "$1" >/dev/null || echo "$1" ;;
-    *) is_installed "$1" || echo "$1" ;;
+    # Debian 13 has some libraries under a name that ends in t64.
+    *) is_installed "$1" || is_installed "${1/:/t64:}" || echo "$1" ;;
     esac
 }
 
