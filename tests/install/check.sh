@@ -23,7 +23,8 @@ export SHARED="$work/lent:/srv"
 use=/srv/checks/use.sh
 tools="pkg-config cmake make libdlpack-dev man-db bash-completion zsh fish python3"
 
-# on SYSTEM COMMANDS runs them as that system's ordinary user.
+# on SYSTEM COMMANDS runs them as that system's ordinary user. Only the last line may have &&:
+# bash goes on after a failure to the left of one.
 on() {
     "$here/root.sh" run "$work/$1" "$2"
 }
@@ -69,10 +70,14 @@ check_readme() {
 check_install() {
     on builder 'cd ingot && sudo make install && [[ -z $(find build -user root) ]]'
     apt_install builder "$tools"
-    on builder "mv ingot away && trap 'mv away ingot' EXIT
+    on builder "mv ingot away
+        trap 'mv away ingot' EXIT
         XDG_DATA_DIRS=/usr/local/share:/usr/share $use /usr/local program library manual"
-    on builder 'cd ingot && sudo make uninstall && [[ -z $(find /usr/local -name "*ingot*") ]]
-        make install DESTDIR="$HOME/stage" PREFIX=/usr && ~/stage/usr/bin/ingot --version
+    on builder 'cd ingot
+        sudo make uninstall
+        [[ -z $(find /usr/local -name "*ingot*") ]]
+        make install DESTDIR="$HOME/stage" PREFIX=/usr
+        ~/stage/usr/bin/ingot --version
         make uninstall DESTDIR="$HOME/stage" PREFIX=/usr && [[ -z $(find ~/stage ! -type d) ]]'
 }
 
@@ -94,7 +99,8 @@ check_tarball() {
     make_packages
     start_afresh tarball
     apt_install tarball "gcc libc6-dev"
-    on tarball "mkdir $prefix && tar -xf /srv/ingot-*-x86_64.tar.gz --strip-components=1 -C $prefix
+    on tarball "mkdir $prefix
+        tar -xf /srv/ingot-*-x86_64.tar.gz --strip-components=1 -C $prefix
         PATH=$prefix/bin:\$PATH $use $prefix program"
     apt_install tarball "pkg-config cmake make libdlpack-dev libpng16-16"
     on tarball "export PATH=$prefix/bin:\$PATH LD_LIBRARY_PATH=$prefix/lib
@@ -107,22 +113,29 @@ check_python() {
     local venv SHARED=$SHARED
     venv=$(cd "$here/../.." && scripts/venv.sh tests/requirements.txt)
     SHARED+=" $(echo "$venv"/lib/python*/site-packages):/opt/peers"
-    local make_venv='python3 -m venv --clear venv && . venv/bin/activate
+    local make_venv='python3 -m venv --clear venv
+        . venv/bin/activate
         echo /opt/peers >"$(echo venv/lib/python*/site-packages)/peers.pth"'
 
-    on builder "ingot/scripts/install.sh build venv && $make_venv"'
+    on builder "ingot/scripts/install.sh build venv
+        $make_venv"'
         url=git+file:///srv/ingot.git@$(git -C ingot rev-parse HEAD)
-        pip install --quiet "$url" && python /srv/checks/use_python.py
+        pip install --quiet "$url"
+        python /srv/checks/use_python.py
         pip wheel --quiet --no-deps "$url"'
     cp "$work"/builder/home/user/ingot-*.whl "$work/lent"
     start_afresh python
     apt_install python "python3-venv gcc libc6-dev libpng16-16"
-    on python "$make_venv && pip install --quiet /srv/ingot-*.whl
+    on python "$make_venv
+        pip install --quiet /srv/ingot-*.whl
         python /srv/checks/use_python.py"
 }
 
 check_aarch64() {
-    on builder 'cd ingot && make && make package CROSS=aarch64 && rm -rf out
+    on builder 'cd ingot
+        make
+        make package CROSS=aarch64
+        rm -rf out
         arm() { CC="aarch64-linux-gnu-gcc -mcpu=generic" qemu-aarch64-static build-aarch64/ingot "$@"; }
         for precision in fp32 bf16; do
             run=(train recipes/demo-offline.yaml max_steps=6 batch_size=1 precision=$precision)
