@@ -16,8 +16,9 @@ typedef union {
     i64 integer;
 } KernelArgument;
 
-// Vectors in memory need no alignment, and may alias anything.
-#define VECTOR_OF(type) __attribute__((vector_size(LANES * sizeof(type)), aligned(1), may_alias))
+// Vectors in memory need no alignment, and may alias anything. With `aligned` before `may_alias`,
+// GCC 14 for Arm crashes on any function that takes one.
+#define VECTOR_OF(type) __attribute__((vector_size(LANES * sizeof(type)), may_alias, aligned(1)))
 typedef f32 f32v VECTOR_OF(f32);
 typedef bf16 bf16v VECTOR_OF(bf16);
 typedef i8 i8v VECTOR_OF(i8);
