@@ -16,9 +16,14 @@ typedef union {
     i64 integer;
 } KernelArgument;
 
-// Vectors in memory need no alignment, and may alias anything. With `aligned` before `may_alias`,
-// GCC 14 for Arm crashes on any function that takes one.
-#define VECTOR_OF(type) __attribute__((vector_size(LANES * sizeof(type)), may_alias, aligned(1)))
+// Vectors in memory need no alignment, and may alias anything. The order of the two counts: with
+// x86-64's, which keeps aligned moves on the stack, GCC 14 for Arm crashes.
+#ifdef __aarch64__
+#define LOOSE may_alias, aligned(1)
+#else
+#define LOOSE aligned(1), may_alias
+#endif
+#define VECTOR_OF(type) __attribute__((vector_size(LANES * sizeof(type)), LOOSE))
 typedef f32 f32v VECTOR_OF(f32);
 typedef bf16 bf16v VECTOR_OF(bf16);
 typedef i8 i8v VECTOR_OF(i8);
